@@ -23,6 +23,7 @@ from covey.schemas.api.regions import PrecheckItem
 from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import AnyManifest
+from covey.schemas.objects.metadata import object_key
 
 
 def admit_across(
@@ -81,6 +82,7 @@ def apply_across(
             adopted=checks.adopted(key),
             reach=caller().grant.regions,
             awaits=awaits,
+            awaited=_federations(view, decision, manifest.metadata.namespace, awaits),
         )
     same_plan = stored and stored.plan.id == proposed.plan.id
     if not (stored and same_plan and stored.ledger.requests == proposed.ledger.requests):
@@ -99,6 +101,17 @@ def apply_across(
         rollout=proposed.plan.id,
         volumes=volumes_changed(view, before, planned_service(proposed, here, before)),
     )
+
+
+def _federations(
+    view: View, decision: Decision, namespace: str, names: Sequence[str]
+) -> list[Federation]:
+    """Of those services that have one, as the decision leaves them."""
+    found = {key: view.get(Federation, key) for key in (object_key(namespace, n) for n in names)}
+    for _, new in decision.changes if found else ():
+        if isinstance(new, Federation) and new.metadata.key in found:
+            found[new.metadata.key] = new
+    return list(filter(None, found.values()))
 
 
 def _already_planned(

@@ -18,6 +18,7 @@ from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, Pr
 from covey.schemas.errors import NotAllowed, closest, printable, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.region import Region
 
 _CHECK_SECONDS, _PLAN_SECONDS = 5, 45
@@ -121,6 +122,7 @@ async def precheck_regions(
     skip: Collection[str] = (),
     *,
     adopt: bool = False,
+    applying: bool = False,
 ) -> Prechecks:
     """Have the listed regions check each manifest. Others that had a part say what they know."""
     view = await context.fresh()
@@ -130,11 +132,24 @@ async def precheck_regions(
         caller().require_reaching({*names, *members(stored)}, context.region)
         for name in {*names, *(stored.ledger.audience if stored else ())}:
             shown = manifest if name in names else None
-            item = PrecheckItem(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
+            needs = needed_in(name, shown, wanted) if applying and name != context.region else ()
+            item = PrecheckItem(
+                key=key, manifest=shown, skipped=name in skip, adopt=adopt, needs=needs
+            )
             items.setdefault(name, []).append(item)
     checks = Prechecks(context.region, skip, adopt)
     await ask(context, items, checks)
     return checks
+
+
+def needed_in(
+    region: str, manifest: Manifest | None, applied: Mapping[str, Manifest | None]
+) -> tuple[str, ...]:
+    """The manifest's dependencies that the same apply does not bring to that other region."""
+    if manifest is None:
+        return ()
+    keys = {n: object_key(manifest.metadata.namespace, n) for n in manifest.spec.depends_on}
+    return tuple(n for n, key in keys.items() if region not in listed_regions(applied.get(key)))
 
 
 async def ask(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.multiregion.apply import refuse_if_foreign
-from covey.api.multiregion.peers import ItemsByRegion, Prechecks, ask, precheck_regions
+from covey.api.multiregion.peers import ItemsByRegion, Prechecks, ask, needed_in, precheck_regions
 from covey.api.multiregion.state import contact_with, listed_regions
 from covey.bus.cache.view import View
 from covey.controllers.domain.regions.coordination import members
@@ -38,9 +38,8 @@ async def _ask_others(
     context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
 ) -> Prechecks:
     """A quick check comes first, so that an unreachable region is not given a plan's long wait."""
-    checks = await precheck_regions(
-        context, {each.metadata.key: each for each in manifests}, skip, adopt=adopt
-    )
+    wanted = {each.metadata.key: each for each in manifests}
+    checks = await precheck_regions(context, wanted, skip, adopt=adopt, applying=True)
     if any(answer.forbidden for each in checks.answers.values() for answer in each.values()):
         checks.require_consent(manifests)  # A row would advise skipping, which cannot help.
     view = await context.fresh()
@@ -50,7 +49,9 @@ async def _ask_others(
         checks.require_reach(view, key, manifest)
         refuse_if_foreign(checks.known(view, key), context.region, adopt=adopt)
         for name in set(listed_regions(manifest)) - {*skip, *checks.unreachable, context.region}:
-            items.setdefault(name, []).append(PrecheckItem(key=key, manifest=manifest, adopt=adopt))
+            needs = needed_in(name, manifest, wanted)
+            item = PrecheckItem(key=key, manifest=manifest, adopt=adopt, needs=needs)
+            items.setdefault(name, []).append(item)
     await ask(context, items, checks, plan=True)
     return checks
 

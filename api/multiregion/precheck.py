@@ -7,6 +7,7 @@ from itertools import accumulate
 from random import Random
 
 from covey.api.apply.admission import parse_manifests
+from covey.api.apply.dependencies import Application
 from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import violations
@@ -19,12 +20,13 @@ from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.versions import current_version, version_spec
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Manifest, Service
+from covey.schemas import JobSpec, Manifest, Service, ServiceSpec
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
 from covey.schemas.base import to_data, to_json
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.token import Grant, reaches
 
@@ -102,6 +104,12 @@ def evaluate(
     if unjoined := [n for n in listed_regions(manifest) if n != here and not view.get(Region, n)]:
         problem = f"it is not joined with {', '.join(unjoined)}; see `covey region add`"
         return PrecheckResult(known=known, problem=problem)
+    stored, namespace = Application(view, ()), manifest.metadata.namespace
+    for name, condition in manifest.spec.depends_on.items():
+        spec, kind = (JobSpec, "job") if condition == "completed" else (ServiceSpec, "service")
+        if name in item.needs and not isinstance(stored.spec(object_key(namespace, name)), spec):
+            problem = f"it has no {kind} {name}, which dependsOn names; apply that there first"
+            return PrecheckResult(known=known, problem=problem)
     trial, own = Decision(), replace(manifest, spec=localized(manifest.spec, here))
     try:
         refuse_clashes(view, {item.key: own.spec}, grant and grant.covers)

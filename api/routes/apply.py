@@ -30,6 +30,7 @@ from covey.api.server.inputs import Context, Name, Parameters, read_json
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
+from covey.controllers.plan.planner import copy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import JobManifest, Manifest, Service
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
@@ -123,6 +124,8 @@ async def plan(
     else:
         plans = iter(await plan_services(context, services))
     view = await context.fresh()
+    if any(isinstance(each, JobManifest) for each in manifests):
+        view = copy_of(view)  # Their tasks are tried out on it.
     application, moment = Application(view, manifests), Moment(context.bus.now(), Random())
 
     def plan_one(manifest: AnyManifest) -> Plan:
@@ -130,7 +133,10 @@ async def plan(
             return plan_job(view, manifest, application.base_of(manifest), moment)
         return next(plans) if isinstance(manifest, Manifest) else plan_object(view, manifest)
 
-    items = list(map(plan_one, manifests))
+    items: list[Plan] = []
+    for manifest in manifests:
+        items.append(plan_one(manifest))
+        await asyncio.sleep(0)  # A long plan must not hold up other requests.
     begun = [bool(each.next_version or each.starts_run) for each in items]
     busy = {m.metadata.key for m, begins in zip(manifests, begun, strict=True) if begins}
     waiting = zip(manifests, items, begun, strict=True)
@@ -152,7 +158,9 @@ async def _apply(
     checks = None
     if spanning := [m for m in manifests if isinstance(m, Manifest) and m.spec.multiregion]:
         wanted = {manifest.metadata.key: manifest for manifest in spanning}
-        checks = await precheck_regions(context, wanted, query.skip_regions, adopt=query.adopt)
+        checks = await precheck_regions(
+            context, wanted, query.skip_regions, adopt=query.adopt, applying=True
+        )
         checks.require_consent(spanning)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:

@@ -65,8 +65,8 @@ class DeploymentWatcher(Controller[str]):
     def wiring(self) -> Wiring[str]:
         return (
             Wiring[str]()
-            .watches(Service, Deployment, Job, Run, keys=_service_and_dependents)
-            .watches(Federation, Region, keys=own_key)
+            .watches(Service, Deployment, Federation, Job, Run, keys=_service_and_dependents)
+            .watches(Region, keys=own_key)
             .watches(Task, keys=_owner_if_deploying)
             .watches(Node, keys=_services_deploying)
             .watches(Secret, Config, ContentRevision, HeldKeys, keys=_services_using)
@@ -107,8 +107,10 @@ def _service_and_dependents(view: View, change: Change) -> Iterable[str]:
         key, own = obj.service_key, True
     elif isinstance(obj, Run):
         key, own = obj.job_key, obj.job_key in deploying
+    elif isinstance(obj, Service):
+        key, own = obj.metadata.key, not only_status_changed(change)
     else:
-        key, own = obj.metadata.key, isinstance(obj, Service) and not only_status_changed(change)
+        key, own = obj.metadata.key, isinstance(obj, Federation)
     return [key] * own + sorted(each for each in view.index(Dependents)[key] if each in deploying)
 
 

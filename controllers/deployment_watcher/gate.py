@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from covey.controllers.domain.dependencies import Obstacle, awaited
+from covey.controllers.domain.dependencies import Obstacle, awaited, failed_dependency
 from covey.controllers.domain.jobs.runs import new_run
+from covey.controllers.domain.regions.coordination import state_of
 from covey.controllers.domain.rollouts.gate import running_hook
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import JobSpec, Run, RunState, Trigger
 from covey.schemas.manifest.models.job import JobTask
-from covey.schemas.objects.federation import RolloutPlan
+from covey.schemas.objects.federation import Federation, RolloutPlan
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.service import ImagePins, version_name
 from covey.schemas.units import MAX_DURATION
@@ -29,6 +30,8 @@ def why_held(
     view, service, deployment = state.view, state.service, state.deployment
     if run := hook_of(state):
         return _follow(state, run, decision, moment)
+    if plan and (obstacle := _awaited_rollout(state, plan)):
+        return obstacle
     since, wanted = deployment.metadata.created_at or moment.now, service.spec.depends_on
     if obstacle := awaited(view, service.metadata.namespace, deployment.spec.awaits, wanted, since):
         return obstacle
@@ -45,6 +48,18 @@ def why_held(
         service, moment, name, trigger=Trigger.HOOK, due=due, template=template, version=version
     )
     return _follow(state, decision.create(run), decision, moment)
+
+
+def _awaited_rollout(state: ServiceState, plan: RolloutPlan) -> Obstacle | None:
+    """Each service's plan travels by itself, so a dependency's may come much earlier or later."""
+    service, awaits = state.service, state.deployment.spec.awaits
+    for each in (each for each in plan.awaited_rollouts if each.service in awaits):
+        known = state.view.get(Federation, object_key(service.metadata.namespace, each.service))
+        if known is None or known.plan.id.order < each.id.order:
+            return Obstacle(f"It waits for the rollout of {each.service} to reach this region.")
+        if state_of(known, service.rollout.region or "").given_up:
+            return failed_dependency(each.service)
+    return None
 
 
 def _template(state: ServiceState) -> JobSpec:

@@ -96,6 +96,10 @@ def awaited(
     return max(found, key=lambda each: each.fatal, default=None)
 
 
+def failed_dependency(name: str) -> Obstacle:
+    return Obstacle(f"It depends on {name}, whose deployment did not succeed.", fatal=True)
+
+
 def _run_outcome(view: View, job: Job) -> Obstacle | None:
     name = job.metadata.name
     run = view.get(Run, object_key(job.metadata.namespace, job.control.run or ""))
@@ -111,20 +115,19 @@ def _deployment_outcome(
     view: View, key: str, condition: Condition | None, since: datetime
 ) -> Obstacle | None:
     name, service = key.partition("/")[2], view.get(Service, key)
-    failed = Obstacle(f"It depends on {name}, whose deployment did not succeed.", fatal=True)
     deployments = view.index(DeploymentsByService)[key].values()
     if any(each.status.state is DeploymentState.PENDING for each in deployments):
         return Obstacle(f"It waits for the deployment of {name}, whose turn has not come.")
     newest = max(deployments, key=lambda each: each.metadata.created_at or since, default=None)
     if newest and newest.metadata.owner is None and newest.status.state.given_up:
-        return failed  # A rollout across regions ended before it reached this one.
+        return failed_dependency(name)  # Its rollout ended before this region's turn.
     if service is None:
         return Obstacle(f"It depends on {name}, which does not exist.", fatal=True)
     deployment = view.all(Deployment)[service.deployment_key]
     state, status = deployment.status.state, service.status
     rolled_back = deployment.spec.automatic and (deployment.metadata.created_at or since) > since
     if state.given_up or rolled_back:
-        return failed
+        return failed_dependency(name)
     current = status.version == service.rollout.version
     started = current and status.running and status.running == status.up_to_date == status.desired
     done_here = state is not DeploymentState.RUNNING or (condition == "started" and started)

@@ -1,4 +1,4 @@
-"""Whether a run's tasks would find nodes, by the scheduler's own decisions on a copy."""
+"""Whether a run's tasks would find nodes, by the scheduler's own decisions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from covey.controllers.domain.jobs.indexes import TasksByRun
 from covey.controllers.domain.jobs.outcomes import outcomes_of
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.orchestration.slot import SlotEditor
-from covey.controllers.plan.planner import copy_of, unfit_of
+from covey.controllers.plan.planner import unfit_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.scheduler.queue import queue_key
@@ -25,7 +25,7 @@ def forecast(
 ) -> tuple[int, tuple[Unfit, ...]]:
     """How many slots it would run, and those that fit nowhere just now.
 
-    Numbered slots can take turns, so if one of them fits, all do.
+    Numbered slots can take turns, so if one of them fits, all do. The view is left as it was.
     """
     template, metadata, done = run.spec.template, run.metadata, outcomes_of(run)
     if template.mode is Mode.GLOBAL:
@@ -34,21 +34,19 @@ def forecast(
         slots = len(tried)
     else:
         tried, slots = [1], (template.count or 1) - len(done)
-    view, decision = copy_of(view), Decision()
+    decision = Decision()
     name = version_name(metadata.name, metadata.uid, 1)
     owner = Owner(kind=RUN, name=metadata.name, uid=metadata.uid)
     own = moment.new_metadata(name, metadata.namespace, generation=1, owner=owner)
     decision.create(ServiceVersion(metadata=own, spec=spec))
     for slot in tried:
         SlotEditor(view, run, slot, decision, moment).start(1, attempt=Attempt(job=run.spec.job))
-    _put(view, decision)
-    tasks = view.index(TasksByRun)
-    for key in filter(None, map(queue_key, list(tasks[metadata.uid].values()))):
-        _put(view, Scheduler().reconcile(view, key, moment))
-    unfit = unfit_of(list(tasks[metadata.uid].values()))
+    tasks, scheduler = view.index(TasksByRun), Scheduler()
+    with view.supposing() as suppose:
+        for change in decision.changes:
+            suppose(change)
+        for key in filter(None, map(queue_key, list(tasks[metadata.uid].values()))):
+            for change in scheduler.reconcile(view, key, moment).changes:
+                suppose(change)
+        unfit = unfit_of(list(tasks[metadata.uid].values()))
     return slots, tuple(replace(each, tasks=each.tasks * slots // len(tried)) for each in unfit)
-
-
-def _put(view: View, decision: Decision) -> None:
-    for change in decision.changes:
-        view.put(type(change.obj), change.obj.metadata.key, change.new)

@@ -68,6 +68,8 @@ class PrecheckItem:
     skipped: bool = False
     """The region need not be able to run it. It says only whether the manifest is allowed."""
     adopt: bool = False
+    needs: tuple[str, ...] = ()
+    """Those of its dependencies that the region must have already."""
 
 
 @model

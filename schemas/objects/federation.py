@@ -15,6 +15,15 @@ from covey.schemas.objects.token import EVERY_REGION, reaches
 
 
 @model
+class AwaitedRollout:
+    """Of a multi-region dependency in the same apply."""
+
+    service: str
+    id: RolloutId
+    regions: tuple[str, ...]
+
+
+@model
 class RolloutPlan:
     id: RolloutId
     manifest: Manifest | None = None
@@ -37,12 +46,19 @@ class RolloutPlan:
     """The regions of the token that asked for it. No other acts on it, apart from its origin."""
     proposed_at: datetime | None = None
     awaits: tuple[str, ...] = ()
-    """The service's dependencies in the same apply."""
+    """The service's dependencies in the same apply, as the origin has them."""
+    awaited_rollouts: tuple[AwaitedRollout, ...] = ()
     hook_region: str | None = None
     """The one region that runs a hook with `regions: first`. The others wait for it."""
 
     def reaches(self, region: str) -> bool:
         return region == self.id.origin or reaches(self.reach, region)
+
+    def awaited_in(self, region: str) -> tuple[str, ...]:
+        """Of an apply, other regions get only the multi-region services that list them."""
+        if region == self.id.origin:
+            return self.awaits
+        return tuple(each.service for each in self.awaited_rollouts if region in each.regions)
 
     @property
     def regions(self) -> list[str]:

@@ -26,7 +26,13 @@ from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Metadata, Service
 from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
-from covey.schemas.objects.federation import Federation, Ledger, Requests, RolloutPlan
+from covey.schemas.objects.federation import (
+    AwaitedRollout,
+    Federation,
+    Ledger,
+    Requests,
+    RolloutPlan,
+)
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.token import EVERY_REGION
 
@@ -56,10 +62,12 @@ def propose(
     adopted: Sequence[Federation] = (),
     reach: tuple[str, ...] = (EVERY_REGION,),
     awaits: tuple[str, ...] = (),
+    awaited: Sequence[Federation] = (),
 ) -> Federation:
     """A plan above all that are `known` anywhere. With no manifest, it deletes the service.
 
     `adopted` are those of other regions' services. It supersedes them, but never returns to them.
+    `awaited` are those of the multi-region services among `awaits`.
     """
     namespace, _, name = key.partition("/")
     copies = [known, *adopted] if known else adopted
@@ -73,6 +81,10 @@ def propose(
         adopt=adopt,
         reach=reach,
         awaits=awaits,
+        awaited_rollouts=tuple(
+            AwaitedRollout(service=f.metadata.name, id=f.plan.id, regions=tuple(f.plan.regions))
+            for f in awaited
+        ),
     )
     if (hook := manifest and manifest.spec.update.before) and not undo:
         first = next((name for name in plan.regions if name not in skip), None)
@@ -204,7 +216,7 @@ def start_deployment(
         deployment=pending.metadata.name,
         undo=plan.undo,
         restart=plan.restart,
-        awaits=plan.awaits,
+        awaits=plan.awaited_in(here),
         hook_elsewhere=plan.hook_region not in (None, here),
     )
     earlier, metadata = len(decision.changes), plan.manifest.metadata

@@ -144,3 +144,14 @@ async def test_an_older_region_is_given_no_manifest_even_if_skipped(client, west
             await client.apply([across("east", "west", command="new")], skip_regions=skipped)
     await client.delete(Service, "web")
     assert (await client.regional_rollout("web")).deleting
+
+
+async def test_every_region_needs_the_dependencies_unless_the_apply_brings_them(client, west):
+    web, db = across("east", "west", dependsOn={"db": "ready"}), across("east", "west", name="db")
+    with pytest.raises(Conflict, match="west refuses web: it has no service db"):
+        await client.apply([web, document("db")])
+    planned, _ = await client.plan([web, document("db")])
+    assert [bool(row.problem) for row in planned.regions] == [False, True]
+    await client.apply([web, db])
+    deployments = await client.list(Deployment, namespace="default", service="web")
+    assert [each.spec.awaits for each in deployments] == [("db",)]

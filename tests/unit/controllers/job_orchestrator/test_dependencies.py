@@ -2,8 +2,12 @@
 
 import pytest
 
+from covey.controllers.domain.jobs import edits
+from covey.controllers.domain.regions import plans
 from covey.schemas.manifest.problems import InvalidManifest
-from tests.support.controllers.jobs import job
+from covey.schemas.objects.federation import Federation
+from tests.support.controllers.jobs import job, runs_of
+from tests.support.controllers.regions import Regions
 from tests.support.objects import manifest
 
 READY = {"db": "ready"}
@@ -169,3 +173,68 @@ def test_a_longer_cycle_is_named_in_its_order(world):
         InvalidManifest, match=r"a -> b -> c -> a|b -> c -> a -> b|c -> a -> b -> c"
     ):
         world.apply_all(*chain)
+
+
+def propose_both(regions, command, db_rules=None):
+    """In one apply in the east. Returns the two services' plans."""
+    east, rules = regions["east"], {"regions": [{"name": name} for name in regions]}
+
+    def propose(name, wanted, **options):
+        known = east.view.get(Federation, key := f"default/{name}")
+        news = plans.propose(known, key, wanted, "east", east.moment, **options)
+        east.request(lambda d: plans.store_federation(east.view, news, "east", d, east.moment))
+        return news
+
+    db_rules = rules | (db_rules or {})
+    first = propose("db", manifest("db", task={"command": [command]}, multiregion=db_rules))
+    app = web(f"for-{command}", multiregion=rules | {"onFailure": "fail-local"})
+    return first, propose("web", app, awaits=("db",), awaited=[first])
+
+
+def run_both(regions):
+    for _ in range(20):
+        for world in regions.values():
+            for news in list(world.view.all(Federation).values()):
+                for other in regions.values():
+                    other.hear(news)
+            world.wait("2s")
+
+
+def test_a_region_that_hears_of_the_dependent_first_waits_for_the_dependency():
+    regions = Regions(("east", "west"))
+    for command in ("one", "two"):
+        _, news = propose_both(regions, command)
+        regions["west"].hear(news)
+        assert "rollout of db to reach" in regions.deployment("west").status.reason
+        run_both(regions)
+        assert regions.states() == ["successful"] * 2
+
+
+def test_a_dependent_fails_in_a_region_that_its_dependency_never_reached():
+    regions = Regions(("east", "west"))
+    propose_both(regions, "one")
+    run_both(regions)
+    propose_both(regions, "crash", {"maxParallel": 1})
+    run_both(regions)
+    assert (regions.states(), regions.commands()) == (["failed"] * 2, [{"for-one"}] * 2)
+
+
+def test_a_region_does_not_await_what_was_applied_only_in_another():
+    regions = Regions(("east", "west"))
+    for world in regions.values():
+        world.deploy("db")
+    regions["west"].apply("db", command="unready", update={"canaries": 1})
+    rules = {"regions": [{"name": name} for name in regions]}
+    regions.propose("east", web(multiregion=rules), awaits=("db",))
+    regions.run("30s")
+    assert regions.states() == ["successful"] * 2
+
+
+def test_a_job_fails_with_a_rollout_that_ends_before_its_regions_turn():
+    regions = Regions(("east", "west"))
+    regions.deploy()
+    regions.apply("west", "crash", maxParallel=1)
+    west, report = regions["west"], job(**{"from": "web"})
+    west.request(lambda d: edits.apply(west.view, report, d, west.moment, ("web",)))
+    regions.run("30s")
+    assert runs_of(west, "seed")[0].status.reason.endswith("whose deployment did not succeed.")
