@@ -82,7 +82,10 @@ def test_a_run_at_each_step_starts_once_and_succeeds(split, new_work, tmp_path, 
 
 
 def test_kills_between_the_steps_start_no_slot_twice(split, new_work):
-    """Short slots stream through the cluster, so each kill lands in the middle of something."""
+    """Short slots stream through the cluster, so each kill lands in the middle of something.
+
+    TEST_KILL_ROUNDS=N kills each process N times.
+    """
     victims = [*APART[2:], *NODES] * int(os.environ.get("TEST_KILL_ROUNDS", 1))
     random.Random(len(victims)).shuffle(victims)
     count = 20 * (len(victims) + 1)

@@ -65,7 +65,7 @@ def test_gc_makes_no_node_repeat_a_global_job(split, tmp_path):
         job = manifest("Job", "sweep", mode="global", task=shell(script))
         split.covey("apply", "--detach", "-f", "-", input=job)
         eventually(lambda: (run()["succeeded"], run()["running"]) == (1, 1))
-        split.covey("gc")
+        eventually(lambda: split.covey("gc", check=False).returncode == 0)
         eventually(lambda: len(split.get("/v1/tasks")["items"]) == 1)
         split.crash("job-orchestrator")  # Its successor has never seen the task.
         split.revive()

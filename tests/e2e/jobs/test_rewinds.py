@@ -25,7 +25,7 @@ class Failover:
         first, second = self._redises.servers
         with self._redises.client(first) as master, self._redises.client(second) as replica:
             master.publish("test", "")
-            assert master.wait(1, 4000) == 1
+            eventually(lambda: master.wait(1, 200))
             replica.config_set("masterauth", f"not-{PASSWORD}")
             master.client_kill_filter(_type="replica")
 
@@ -95,7 +95,7 @@ def test_no_run_starts_twice_and_each_ends_as_it_really_did(store, new_work):
         work.ask()
     collected.gate.open()
     collected.wait_for("succeeded")
-    cluster.covey("gc")
+    eventually(lambda: cluster.covey("gc", check=False).returncode == 0)
     eventually(lambda: not collected.tasks())
     for work in (*finished, failed, silent, patient):
         work.gate.open()
@@ -135,4 +135,4 @@ def test_no_run_starts_twice_and_each_ends_as_it_really_did(store, new_work):
         if work.kind == "hook" and work not in at["later"]:
             cluster.wait_healthy(work.name)
     assert [work for work in everything if len(work.starts()) != 1] == []
-    assert cluster.covey("status", "silent").returncode == 0
+    eventually(lambda: cluster.covey("status", "silent", check=False).returncode == 0)
