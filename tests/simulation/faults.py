@@ -80,9 +80,10 @@ class Faults:
         before = len(region.store.log)
         self._operator.ask_for_work(region)
         self._clock.run(self._random.choice([0.3, 1, 4]))
-        if self._random.random() < 0.5:
-            self._cut_node(region)
-        self._roll_back(region, self._random.randint(1, max(1, len(region.store.log) - before)))
+        if (starts := region.checks.runs.starts) and self._random.random() < 0.6:
+            self._cut_node(region, region.machines[starts[-1].node])
+        since = max(1, len(region.store.log) - before)
+        self._roll_back(region, max(self._random.randint(1, since) for _ in range(2)))
 
     def _lose_node(self, region):
         """For so long that its tasks are orphaned."""

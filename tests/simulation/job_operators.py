@@ -1,12 +1,11 @@
 """Operators of jobs, and of services that have hooks and dependencies."""
 
-from covey.api.apply.dependencies import among, in_order
 from covey.controllers.domain.jobs import edits, runs
-from covey.controllers.domain.rollouts import start
-from covey.schemas import Job, JobManifest, Run, Service
+from covey.schemas import Job, Run
 from covey.schemas.api.jobs import RunRequest
-from covey.schemas.base import adapter
 from tests.simulation.operators import Operator
+from tests.support.controllers.jobs import apply_together
+from tests.support.controllers.jobs import job as job_manifest
 from tests.support.objects import manifest
 from tests.support.simulation.firings import MINUTES_APART
 
@@ -18,24 +17,6 @@ _POLICIES = [
     {"policy": "replace"},
     {"policy": "fence", "after": "12s"},
 ]
-
-
-def job_manifest(name, **spec):
-    return adapter(JobManifest).validate_python({"metadata": {"name": name}, "spec": spec})
-
-
-def apply_together(view, manifests, decision, moment):
-    """As the API does: in order, and each awaits those of its dependencies that have work to do."""
-    busy = set()
-    for wanted in (manifests[index] for index in in_order(view, manifests)):
-        key, awaits = wanted.metadata.key, among(wanted, busy)
-        if isinstance(wanted, JobManifest):
-            begun = edits.apply(view, wanted, decision, moment, awaits).run
-        else:
-            before = view.get(Service, key)
-            after = start.apply(view, wanted, decision, moment, awaits=awaits)
-            begun = not before or before.rollout.deployment != after.rollout.deployment
-        busy |= {key} if begun else set()
 
 
 class JobOperator(Operator):
@@ -53,7 +34,8 @@ class JobOperator(Operator):
 
     def _job_edits(self):
         pick = self._pick
-        task = {"command": self._command(), "image": pick([None, "app:1"]), "stop": {"grace": "2s"}}
+        task = {"command": self._command(), "stop": {"grace": "2s"}}
+        task |= pick([{}, {"image": "app:1"}])
         task |= pick([{}] * 15 + [{"resources": {"memory": "8Gi"}}])  # It fits nowhere.
         schedule = {
             "cron": pick([*MINUTES_APART, "* * * * *", "* * * * *"]),
@@ -72,6 +54,9 @@ class JobOperator(Operator):
             [{"disconnect": each} for each in _POLICIES],
             [{"history": each} for each in (1, 10, 10)],
         ]
+
+    def _job_manifest(self):
+        return job_manifest("batch", **{name: each for name, each in self._job.items() if each})
 
     def begin(self, region):
         self._apply_job(region, "batch", edit=False)
@@ -96,7 +81,7 @@ class JobOperator(Operator):
         if edit and self._pick(range(4)):
             choices = self._job_edits()
             self._job |= self._pick(self._pick(choices + choices[:3] * 3))
-        wanted = job_manifest(name, **self._job)
+        wanted = self._job_manifest()
         region.request(f"apply {name} {self._job}", lambda v, d, m: edits.apply(v, wanted, d, m))
 
     def _await_firing(self, region, _):
@@ -211,7 +196,7 @@ class HookOperator(JobOperator):
             manifest(each, **spec) for each, spec in specs.items() if each == name or not alone
         ]
         if "batch" in self._needs and not alone:
-            wanted.append(job_manifest("batch", **self._job))
+            wanted.append(self._job_manifest())
         what = f"apply {specs[name] if alone else (specs, self._job)}"
         region.request(what, lambda v, d, m: apply_together(v, wanted, d, m))
 

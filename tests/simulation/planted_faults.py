@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
+from covey.controllers import cron
 from covey.controllers.allocator import controller as allocator
 from covey.controllers.allocator.pools import Pool
-from covey.controllers.cron import Cron
 from covey.controllers.dispatcher import assignments, leader, node_down, start_gate
 from covey.controllers.dispatcher.network_table import NetworkTable
 from covey.controllers.dispatcher.receipts import Recovery
@@ -151,9 +151,17 @@ def _catches_up():
     return patch.object(edits, "set_paused", planted)
 
 
+def _fires_twice():
+    """A firing's run is named at random, so a rewound store makes a second."""
+    new_run = cron.new_run
+    return patch.object(
+        cron, "new_run", lambda job, moment, _, **spec: new_run(job, moment, **spec)
+    )
+
+
 def _sleeps_on():
-    """A firing that passes while the store is down is dropped."""
-    reconcile = Cron.reconcile
+    """A firing that passes while cron has no leader is dropped."""
+    reconcile = cron.Cron.reconcile
 
     def planted(self, view, key, moment):
         decision = reconcile(self, view, key, moment)
@@ -164,7 +172,7 @@ def _sleeps_on():
         ]
         return decision
 
-    return patch.object(Cron, "reconcile", planted)
+    return patch.object(cron.Cron, "reconcile", planted)
 
 
 def _stopped_is_done():
@@ -197,8 +205,13 @@ def _ahead_of_its_hook():
 
 
 def _hook_on_restart():
-    """Every new version runs the hook, a restart's too."""
-    return patch.object(gate, "_needs_hook", lambda version, *_: bool(version.spec.update.before))
+    """A restart makes a new version, and so runs the hook."""
+    needs_hook = gate._needs_hook
+
+    def planted(version, released, options):
+        return needs_hook(version, None if options.restart else released, options)
+
+    return patch.object(gate, "_needs_hook", planted)
 
 
 def _overlapping():
@@ -223,6 +236,7 @@ PLANTED_IN_JOBS = {
     "no-doubt": (_no_doubt, invariants.ONCE),
     "not-adopted": (_not_adopted, invariants.ADOPTED),
     "catches-up": (_catches_up, invariants.FIRING),
+    "fires-twice": (_fires_twice, invariants.FIRING),
     "sleeps-on": (_sleeps_on, invariants.FIRING),
     "stopped-is-done": (_stopped_is_done, invariants.OUTCOME),
     "lost-is-failed": (_lost_is_failed, invariants.OUTCOME),

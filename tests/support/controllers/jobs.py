@@ -41,22 +41,22 @@ def finish(world, name, code=0):
         world.exit(task, code)
 
 
+def apply_together(view, manifests, decision, moment):
+    """In one commit, as the API does."""
+    busy = set()
+    for manifest in map(manifests.__getitem__, in_order(view, manifests)):
+        before, awaits = len(decision.changes), among(manifest, busy)
+        if isinstance(manifest, JobManifest):
+            edits.apply(view, manifest, decision, moment, awaits)
+        else:
+            start.apply(view, manifest, decision, moment, awaits=awaits)
+        if len(decision.changes) > before:
+            busy.add(manifest.metadata.key)
+
+
 class JobWorld(World):
     def apply_all(self, *manifests):
-        """In one commit, as the API does."""
-
-        def decide(decision):
-            busy, view = set(), self.view
-            for manifest in map(manifests.__getitem__, in_order(view, manifests)):
-                before, awaits = len(decision.changes), among(manifest, busy)
-                if isinstance(manifest, JobManifest):
-                    edits.apply(view, manifest, decision, self.moment, awaits)
-                else:
-                    start.apply(view, manifest, decision, self.moment, awaits=awaits)
-                if len(decision.changes) > before:
-                    busy.add(manifest.metadata.key)
-
-        self.request(decide)
+        self.request(lambda decision: apply_together(self.view, manifests, decision, self.moment))
 
     def apply_job(self, name="seed", **spec):
         return self.request(lambda d: edits.apply(self.view, job(name, **spec), d, self.moment))

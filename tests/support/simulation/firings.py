@@ -30,6 +30,13 @@ class Firings:
         if isinstance(new, Job) and _times(old) != _times(new):
             self._edits.append((place, new.metadata.uid, self._clock.now()))
         elif isinstance(new, Run) and not old and new.spec.trigger is Trigger.SCHEDULE:
+            stored = self._region.view.all(Run).values()
+            alike = [
+                run
+                for run in stored
+                if (run.spec.job, run.spec.due) == (new.spec.job, new.spec.due)
+            ]
+            require(len(alike) == 1, FIRING, "it has two", *alike)
             if not new.spec.recovered:
                 self._fired(new)
             self._made.setdefault((new.spec.job, new.spec.due), place)

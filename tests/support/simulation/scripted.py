@@ -4,8 +4,10 @@ import pytest
 
 from covey.controllers.dispatcher import session_manager
 from covey.controllers.domain.endpoints import endpoints_of
+from covey.controllers.domain.jobs import edits
 from covey.controllers.domain.rollouts import start
-from covey.schemas import Node, Service, Task
+from covey.schemas import Node, Run, Service, Task
+from tests.support.controllers.jobs import job
 from tests.support.objects import manifest
 from tests.support.simulation.clock import Clock
 from tests.support.simulation.dispatcher import FakeChannel
@@ -26,6 +28,21 @@ class ScriptedRegion(Region):
         wanted = manifest(name, **spec)
         self.request("apply", lambda view, *rest: start.apply(view, wanted, *rest))
         self.run(1)
+
+    def apply_job(self, command, **spec):
+        wanted = job("batch", task={"command": command.split()}, **spec)
+        self.request("apply", lambda view, *rest: edits.apply(view, wanted, *rest))
+        self.run(1)
+
+    def runs(self):
+        return sorted(self.view.all(Run).values(), key=lambda run: run.order)
+
+    def rewind_to(self, place):
+        """Keep that many entries of the log."""
+        self.rewind(len(self.store.log) - place)
+
+    def freeze(self, name, seconds):
+        self.leader(name).frozen_until = self.clock.time + seconds
 
     def fence(self, after, name="web", **spec):
         self.apply(name, disconnect={"policy": "fence", "after": after}, **spec)
