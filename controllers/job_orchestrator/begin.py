@@ -1,6 +1,7 @@
 """Beginning a run: waiting for what it needs, and then fixing the spec that its tasks run."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.dependencies import Obstacle, awaited, unmet
@@ -72,8 +73,13 @@ def _done_meanwhile(view: View, run: Run) -> dict[Slot, RunState]:
     done: dict[Slot, RunState] = {}
     if run.spec.trigger is not Trigger.APPLY or run.spec.version is None:
         return done
-    for other in runs_of_version(view, run.job_key, run.metadata.owner, run.spec.version):
-        if (ended := other.status.finished_at) and ended >= run.spec.due:
+    runs = runs_of_version(view, run.job_key, run.metadata.owner, run.spec.version)
+    # Its wait began with that of any applies before it whose runs never began.
+    earlier = (each for each in reversed(runs) if each.order < run.order)
+    unbegun = takewhile(lambda r: r.spec.trigger is Trigger.APPLY and not r.status.version, earlier)
+    since = min(each.spec.due for each in (run, *unbegun))
+    for other in runs:
+        if (ended := other.status.finished_at) and ended >= since:
             done |= {slot: end for slot, end in outcomes_of(other).items() if end in NOT_REPEATED}
     return done
 

@@ -296,3 +296,22 @@ def test_a_run_that_ends_wakes_no_other_that_has_begun(world):
     for change in orchestrator.reconcile(world.view, key, world.moment).changes:
         woken.update(orchestrator.affected(world.view, change))
     assert woken == {key}
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_finished_slot_is_remembered_through_runs_that_never_began(world, cancelled):
+    world.deploy("db", command="db")
+    spec = {"count": 2, "parallelism": 1, "dependsOn": {"db": "ready"}}
+    world.apply_job(**spec)
+    world.set_ready(world.task(1, "db"), False)
+    for node in world.fleet.sessions:
+        world.set_availability(node, "cordoned")
+    world.finish()
+    waiting = world.apply_job(**spec, history=5).run
+    if cancelled:
+        world.cancel(waiting)
+    world.wait("1s")
+    world.apply_job(**spec, history=6)
+    world.set_availability("node-1", "active")
+    world.set_ready(world.task(1, "db"), True)
+    assert [task.slot for task in world.working()] == [2]
