@@ -87,10 +87,17 @@ def _build() -> "App":
 def _check_verb(word: str) -> None:
     # The parser would import every verb's module to make this suggestion.
     verbs = [name for name, *_ in _COMMANDS]
-    if word not in verbs and not word.startswith("-"):
-        from covey.schemas.errors import quoted, suggest
+    if word in verbs or word in ("-h", "--help", "--version"):
+        return
+    from covey.schemas.errors import quoted, suggest
 
-        raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
+    if word.startswith("-"):
+        advice = "put flags after the command, as in `covey get jobs -n shop`"
+    elif word in ("pause", "resume"):
+        advice = f"use `covey job {word} JOB` or `covey rollout {word} SERVICE`"
+    else:
+        advice = suggest(word, verbs)
+    raise UsageError(f"{quoted(word)} is not a command; {advice}")
 
 
 def _usage_message(message: str, arguments: list[str]) -> str:
@@ -103,6 +110,7 @@ def _usage_message(message: str, arguments: list[str]) -> str:
         return guess[0] if any(closest(word, [guess[1]]) for word in words - {guess[1]}) else ""
 
     message = re.sub(r' Did you mean "?([\w-]+)"?(?: instead of \S+)?\?', if_misspelt, message)
+    message = re.sub(r"^Unused Tokens: \[(.*)\]\.$", r"Too many arguments: \1.", message)
     odd = odd_character(message.replace("\n", ""))
     return f"{message} It has the character {odd}." if odd else message
 
@@ -113,7 +121,7 @@ def _dispatch(arguments: list[str]) -> object:
         from covey.cli.output.status import show_status
 
         return show_status(arguments[1] if arguments[1:] else None)
-    from cyclopts import CycloptsError, UnknownOptionError
+    from cyclopts import CycloptsError, UnknownCommandError, UnknownOptionError
 
     try:
         return _build()(arguments)
@@ -121,6 +129,8 @@ def _dispatch(arguments: list[str]) -> object:
         warn(_usage_message(str(error), arguments))
         if isinstance(error, UnknownOptionError) and (verb := arguments[0]) in ("exec", "run"):
             warn(f"To pass a flag to your command, put `--` first: `covey {verb} web -- ls -l`.")
+        elif isinstance(error, UnknownCommandError) and arguments[0] == "job":
+            warn("See also `covey run JOB`, `covey get jobs` and `covey delete job JOB`.")
         return Exit.USAGE
 
 

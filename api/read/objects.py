@@ -11,7 +11,8 @@ from covey.api.server.inputs import Parameters
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import strangers
-from covey.schemas import Deployment, Job, Service
+from covey.controllers.domain.jobs.indexes import RunsByJob
+from covey.schemas import Deployment, Job, Run, Service
 from covey.schemas.api.core import MAX_WAIT_SECONDS
 from covey.schemas.api.served import served_deployment, with_served_status
 from covey.schemas.errors import closest, quoted
@@ -22,6 +23,7 @@ from covey.schemas.objects.kinds import RESOURCES, Kind, S
 from covey.schemas.objects.metadata import object_key
 
 _MOST_TO_COMPARE = 1000
+_MOST_RUNS_NAMED = 3
 _SHARES_NAMES: dict[Kind, Kind] = {Service: Job, Job: Service}
 
 
@@ -52,6 +54,10 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
         message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
     elif (other := _SHARES_NAMES.get(kind)) and view.get(other, object_key(namespace, name)):
         message += f"; {name} is a {other.__name__.lower()}"
+    elif other and (run := view.get(Run, object_key(namespace, name))):
+        message += f"; {name} is a run of {run.spec.job}"
+    elif kind is Run:
+        message += _run_hint(view, namespace, name)
     elif chosen:
         hint = _hint(view, kind, namespace, name, "")
         if other and not hint:
@@ -60,7 +66,19 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     raise HTTPException(404, message)
 
 
-def _hint(view: View, kind: Kind, namespace: str | None, name: str, noun: str) -> str:
+def _run_hint(view: View, namespace: str | None, name: str) -> str:
+    key = object_key(namespace, name)
+    if runs := sorted(view.index(RunsByJob)[key].values(), key=lambda run: run.order, reverse=True):
+        named = (f"{run.metadata.name} ({run.status.state})" for run in runs[:_MOST_RUNS_NAMED])
+        return f"; the newest runs of {name}: {', '.join(named)}"
+    if view.get(Job, key) or view.get(Service, key):
+        return f"; {name} has no runs"
+    return _hint(view, Run, namespace, name, "", typos=False)
+
+
+def _hint(
+    view: View, kind: Kind, namespace: str | None, name: str, noun: str, *, typos: bool = True
+) -> str:
     """`noun` names the kind, if it is not the one that was asked for."""
     if len(others := view.all(kind)) > _MOST_TO_COMPARE:
         return ""
@@ -68,7 +86,8 @@ def _hint(view: View, kind: Kind, namespace: str | None, name: str, noun: str) -
     known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
     if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
         return f"; there is {f'such a {noun}' if noun else 'one'} in namespace {elsewhere[0]}"
-    meant = closest(name, (other.name for other in known if other.namespace == namespace))
+    near = (other.name for other in known if other.namespace == namespace)
+    meant = closest(name, near) if typos else None
     return f"; did you mean {noun and f'the {noun} '}{quoted(meant)}?" if meant else ""
 
 

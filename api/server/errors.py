@@ -49,14 +49,15 @@ def handle_errors(app: FastAPI) -> None:
 
 def problems_of(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> list[Problem]:
     """Pydantic's errors in Covey's words, less the first `skip` steps of each location."""
-    unknown = {
+    plainer = {
+        "tuple_type": "must be a list",
         "extra_forbidden": "unknown parameter",
         "unexpected_keyword_argument": "unknown field",
     }
     return [
         Problem(
             path=".".join(shortened(str(step)) for step in error["loc"][skip:]),
-            message=unknown.get(error["type"]) or error["msg"].removeprefix("Value error, "),
+            message=plainer.get(error["type"]) or error["msg"].removeprefix("Value error, "),
         )
         for error in errors
     ]

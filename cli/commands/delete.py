@@ -23,12 +23,16 @@ from covey.cli.wait.node import NodeWait
 from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, NotFound
-from covey.schemas import Job, Node, Service, Volume
+from covey.schemas import Job, Node, Run, Service, Volume
 from covey.schemas.objects.kinds import KINDS, RESOURCES, Kind
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.region import Region
 
 _DELETABLE = {kind: each for kind, each in RESOURCES.items() if each.write and kind is not Region}
+_INSTEAD: dict[Kind, str] = {
+    Region: "; use `covey region remove`",
+    Run: "; `covey cancel RUN` stops a run, and old ones are removed by themselves",
+}
 
 
 @naming_kinds(each.singular for each in _DELETABLE.values())
@@ -70,7 +74,7 @@ async def delete(
     namespace = DEFAULT_NAMESPACE if namespace is None else namespace
     if (wanted := parse_kind(kind)) not in _DELETABLE:
         *others, last = (each.plural for each in _DELETABLE.values())
-        hint = "; use `covey region remove`" if wanted is Region else ""
+        hint = _INSTEAD.get(wanted, "")
         raise UsageError(
             f"{RESOURCES[wanted].plural} cannot be deleted; only {', '.join(others)} and {last} "
             f"can{hint}"

@@ -23,7 +23,7 @@ from covey.cli.output.text import warn
 from covey.cli.task_lookup import current_tasks, find_named, tasks_of
 from covey.client import Client
 from covey.common.background import first_to_end
-from covey.schemas import CoveyError, Task, TaskState
+from covey.schemas import CoveyError, Run, Service, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -42,7 +42,7 @@ async def exec(
     """Run a command inside a task, and exit with its code.
 
     Args:
-        name: A task, or a service. For a service, one of its running tasks is chosen.
+        name: A task. Or a service, job or run, one of whose running tasks is chosen.
         command: The program and its arguments, after `--`. No shell reads them.
         stdin: Send stdin to the command. The default, unless stdin is a terminal and stdout is not.
         tty: Give the command a terminal. By default it gets one if no stream is redirected.
@@ -85,7 +85,12 @@ async def _choose_task(client: Client, namespace: str, name: str) -> str:
     tasks = current_tasks(await tasks_of(client, namespace, found))
     running = [t for t in tasks if t.status.state is TaskState.RUNNING and not t.status.lost]
     if not running:
-        raise CoveyError(f"{name} has no running task; `covey why {name}` says why")
+        scope = "" if namespace == DEFAULT_NAMESPACE else f" -n {namespace}"
+        advice = f"`covey why {name}{scope}` says why"
+        if not isinstance(found, Service):
+            job = found.spec.job if isinstance(found, Run) else name
+            advice = f"`covey run {job}{scope} -- COMMAND` starts a new one"
+        raise CoveyError(f"{name} has no running task; {advice}")
     chosen = min(running, key=lambda task: (not task.serving, not task.wanted)).metadata.name
     if len(running) > 1 and os.isatty(STDERR):
         warn(f"Using {chosen}, one of {len(running)} running tasks.")

@@ -1,5 +1,6 @@
 """`covey get`."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -16,7 +17,7 @@ from covey.cli.output.tables import endpoints_table, object_table, table_context
 from covey.cli.output.text import clean, counted, no_leader, warn
 from covey.cli.output.watch import watch_objects
 from covey.cli.task_lookup import find_named
-from covey.client import Client, NotFound
+from covey.client import Client, Invalid, NotFound
 from covey.client.watch.filter import Scope
 from covey.schemas import Config, Deployment, Job, Node, Run, Secret, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
@@ -149,8 +150,21 @@ async def _print_objects(client: Client, kind: Kind, scope: Scope, output: Outpu
     else:
         shown = objects if name or job or run else [o for o in objects if not is_finished_work(o)]
         await _print_table(client, kind, shown, namespace, wide=output == "wide")
+        if kind is Task and namespace and not objects:
+            await _suggest_filter(client, namespace, scope)
         if hidden := len(objects) - len(shown):
             warn(f"Not shown: {counted(hidden, 'finished task')} of runs. Use --job or --run.")
+
+
+async def _suggest_filter(client: Client, namespace: str, scope: Scope) -> None:
+    """Say so if the name in a filter of tasks belongs with another flag."""
+    if not (name := scope.run or scope.job or scope.service):
+        return
+    with suppress(NotFound, Invalid):
+        found = await find_named(client, namespace, name, (Service, Job, Run))
+        noun = type(found).__name__.lower()
+        if name != getattr(scope, noun) and not (noun == "service" and scope.job):
+            warn(f"{name} is a {noun}; use --{noun} {name}.")
 
 
 async def _print_table(

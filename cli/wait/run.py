@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,13 +10,11 @@ from covey.cli.output.text import counted, with_reason
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Failed, Pending, Progress, Result, Succeeded
 from covey.cli.wait.target import WaitTarget
-from covey.client import Invalid, NotFound
 from covey.schemas import Run, RunState, Trigger
 
 Command = Callable[..., str]
 """The `covey` command with these words, ready to paste."""
 
-_MOST_NAMED = 3
 _STALL_SECONDS = 3
 """A run that has been pending this long may lack a controller."""
 
@@ -96,17 +93,8 @@ class Stall:
 
 
 async def find_run(target: WaitTarget) -> WaitTarget:
-    """The run of the target's name. A job's name is refused with those of its runs."""
-    client, name, namespace = target.client, target.name, target.namespace
-    try:
-        run = await client.get(Run, name, namespace=namespace)
-    except NotFound as error:
-        with suppress(Invalid):
-            if runs := await client.list(Run, namespace=namespace, job=name):
-                newest = sorted(runs, key=lambda run: run.order, reverse=True)[:_MOST_NAMED]
-                names = ", ".join(f"{run.metadata.name} ({run.status.state})" for run in newest)
-                raise NotFound(f"{error}; the newest runs of {name}: {names}", 404) from None
-        raise
+    """The run of the target's name."""
+    run = await target.client.get(Run, target.name, namespace=target.namespace)
     return replace(target, kind=Run, uid=run.metadata.uid)
 
 

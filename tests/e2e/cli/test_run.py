@@ -13,18 +13,11 @@ import pytest
 
 from covey.client import Client
 from covey.schemas import Job, Run, RunState
-from tests.support.cli.command import in_background, manifest
+from tests.support.cli.command import in_background, job, manifest
 from tests.support.cluster.warm import COVEY
 from tests.support.waiting import eventually
 
 WAITS = "echo begun; exec sleep 600"
-
-
-def job(script="true", name="seed", **spec):
-    spec["task"] = {"command": ["sh", "-c", script]} | spec.get("task", {})
-    return json.dumps(
-        {"apiVersion": "covey/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
-    )
 
 
 @pytest.fixture
@@ -78,6 +71,8 @@ def test_apply_waits_for_a_job_and_retry_runs_only_the_failed_slots(apply, covey
     name = failed.err.split()[1].rstrip(":")
     assert f"`covey retry {name}`" in failed.err
     assert f"{name} (failed)" in covey("retry", "seed").err
+    assert "use --job seed" in covey("get", "tasks", "--service", "seed").err
+    assert "`covey run seed -- COMMAND`" in covey("exec", name, "--", "true").err
 
     (tmp_path / "fixed").touch()
     retried = covey("retry", name)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from covey.bus.errors import ClaimTaken
-from covey.client import Conflict
+from covey.client import Conflict, NotFound
 from covey.controllers import Decision, Moment
 from covey.controllers.domain.jobs import edits
 from covey.schemas import Config, Job, Run, Service
@@ -72,6 +72,7 @@ async def test_a_job_needs_its_configs_and_keeps_them_from_deletion(client):
     [
         ({}, "is required, since web is a service"),
         ({"command": [""]}, "command"),
+        ({"command": "ls -l"}, "command: must be a list"),
         ({"command": ["a\0"]}, "NUL"),
         ({"command": ["a"], "env": {"A=B": ""}}, "not a valid variable name"),
         ({"command": ["a"], "env": {"": ""}}, "not a valid variable name"),
@@ -87,6 +88,19 @@ async def test_a_bad_request_for_a_run_is_refused(client, http, body, complaint)
     assert answer.status_code == 422
     assert complaint in answer.text
     assert await client.list(Run) == []
+
+
+async def test_a_name_of_the_wrong_kind_is_explained(client):
+    await client.apply([job(trigger="manual")])
+    with pytest.raises(NotFound, match="; seed has no runs"):
+        await client.cancel_run("seed")
+    run = (await client.run(Job, "seed")).metadata.name
+    with pytest.raises(NotFound, match=f"; the newest runs of seed: {run} "):
+        await client.get(Run, "seed")
+    with pytest.raises(NotFound, match=f"; {run} is a run of seed"):
+        await client.run(Job, run)
+    with pytest.raises(NotFound, match="; there is one in namespace default"):
+        await client.cancel_run(run, namespace="shop")
 
 
 async def test_only_a_run_of_the_jobs_own_command_is_its_work(client):
