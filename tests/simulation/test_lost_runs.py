@@ -108,12 +108,15 @@ def test_a_node_that_the_store_lost_and_that_falls_silent_again_casts_doubt(star
     region.add_machine()
     region.run(25)
     assert [start.node for start in starts(region)] == ["node-2"]
+    region.cut("node-2")
     region.rewind_to(place)
+    region.add_machine()
+    region.run(5)
+    region.heal()
     while not region.view.get(Node, "node-2"):
         region.run(0.001)
     region.cut("node-2")
     region.new_dispatcher()
-    region.add_machine()
     region.run(45)
     assert states(region)[0] == "unknown"
 
@@ -136,12 +139,15 @@ def test_an_apply_waits_for_the_run_on_a_node_that_the_store_lost(start_region):
 
 
 def test_a_firing_that_ran_in_part_is_not_missed(start_region):
-    region = start_region(1)
+    region = start_region(2)
     region.apply_job("done 5", count=2, parallelism=1, schedule=EVERY_MINUTE | {"late": "10s"})
     region.run(20)
+    region.cut(*region.machines.keys() - {starts(region)[0].node})
     region.freeze("dispatcher", 3)  # So that cron makes the run before a receipt does.
     region.rewind_to(before_a_run(region))
-    region.run(35)
+    region.run(25)
+    region.heal()
+    region.run(15)
     assert states(region)[0] == "succeeded"
     assert len(starts(region)) == 2
 

@@ -74,7 +74,7 @@ class Runs:
             self._deleted |= set() if new else {old.metadata.name}
             self._note_lost()
         elif isinstance(new, Task) and new.spec.attempt:
-            self._task(new)
+            self._task(old, new)
         elif isinstance(new, Run):
             self._run(old, new)
         elif isinstance(new, Deployment):
@@ -106,10 +106,10 @@ class Runs:
                 return True
         return spec.retry_of and self._succeeded(spec.retry_of, slot)
 
-    def _task(self, task):
+    def _task(self, old, task):
         if not task.wanted or task.finished:
             self._given_up.add(task.metadata.uid)
-        if task.status.state is TaskState.ORPHANED and task.status.lost_at:
+        if task.status.state is TaskState.ORPHANED and old and old.status.lost:
             self._orphaned.add(task.metadata.uid)
 
     def _run(self, old, run):
