@@ -71,6 +71,14 @@ class Interactive:
 
 
 @model
+class Overrides:
+    """What the request for a run of a job changed in the job's task."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    image: str | None = None
+
+
+@model
 class RunSpec:
     job: str
     """The job's name, or for a hook or a one-off the service's."""
@@ -92,6 +100,8 @@ class RunSpec:
     """The slots that a retry leaves alone."""
     nodes: tuple[str, ...] = ()
     """For a retry of a global job, the nodes of the first run."""
+    overrides: Overrides | None = None
+    """They are in `template` already. A retry lays them over the job as it is by then."""
     interactive: Interactive | None = None
     cancelled_by: str | None = None
     """The token that asked to cancel it."""

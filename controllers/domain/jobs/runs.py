@@ -8,13 +8,13 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.jobs.indexes import ActiveRuns
 from covey.controllers.domain.jobs.outcomes import outcomes_of, packed
 from covey.controllers.domain.jobs.templates import as_job_task, laid_over
+from covey.controllers.domain.services.findings import command
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Job, JobSpec, Metadata, Mode, Run, RunState, Service, Trigger
 from covey.schemas.api.jobs import RunRequest
 from covey.schemas.errors import NotAllowed
-from covey.schemas.manifest.models.job import JobTask
 from covey.schemas.manifest.models.task import TaskTemplate
-from covey.schemas.objects.run import RunSpec
+from covey.schemas.objects.run import Overrides, RunSpec
 
 
 def new_run(owner: Job | Service, moment: Moment, name: str | None = None, **spec: Any) -> Run:
@@ -46,15 +46,16 @@ def start(owner: Job | Service, request: RunRequest, decision: Decision, moment:
     if isinstance(owner, Service):
         template = JobSpec(from_=owner.metadata.name, task=as_job_task(own), count=1)
     else:
-        task: JobTask = as_job_task(laid_over(owner.spec.task, own))
-        template = replace(owner.spec, task=task)
+        template = _with_task(owner.spec, own)
         if not (request.command or request.interactive):
-            return decision.create(
-                new_run(owner, moment, trigger=Trigger.MANUAL, template=template)
+            overrides = Overrides(env=own.env, image=own.image) if own.env or own.image else None
+            run = new_run(
+                owner, moment, trigger=Trigger.MANUAL, template=template, overrides=overrides
             )
+            return decision.create(run)
         template = JobSpec(
             from_=template.from_,
-            task=task,
+            task=template.task,
             count=1,
             timeout=template.timeout,
             placement=template.placement,
@@ -64,6 +65,10 @@ def start(owner: Job | Service, request: RunRequest, decision: Decision, moment:
         owner, moment, trigger=Trigger.ONE_OFF, template=template, interactive=request.interactive
     )
     return decision.create(run)
+
+
+def _with_task(spec: JobSpec, own: TaskTemplate) -> JobSpec:
+    return replace(spec, task=as_job_task(laid_over(spec.task, own)))
 
 
 def cancel(run: Run, by: str, decision: Decision) -> Run:
@@ -80,29 +85,33 @@ def retry(view: View, run: Run, decision: Decision, moment: Moment) -> Run:
     """Run every slot that has not succeeded, an unknown one too, as the job is defined now."""
     name, job, trigger = run.metadata.name, run.spec.job, run.spec.trigger
     owner = view.get(Job, run.job_key) or view.get(Service, run.job_key)
+    afresh = command(run, f"run {job}") if trigger.of_a_job else "the same `covey run`"
     if not run.finished:
-        raise NotAllowed(f"{name} has not ended; wait for it, or run `covey cancel {name}`")
+        cancelling = command(run, f"cancel {name}")
+        raise NotAllowed(f"{name} has not ended; wait for it, or run {cancelling}")
     if run.status.state is RunState.SUCCEEDED:
-        raise NotAllowed(f"{name} has succeeded; to run it all again, use `covey run {job}`")
+        advice = "" if trigger is Trigger.HOOK else f"; to run it all again, use {afresh}"
+        raise NotAllowed(f"{name} has succeeded{advice}")
     if trigger is Trigger.HOOK:
         raise NotAllowed(f"{name} is a hook; to run it again, apply the manifest of {job} again")
     if owner is None or owner.as_owner != run.metadata.owner:
         raise NotAllowed(f"{name} cannot be retried, because {job} has been deleted")
     if trigger is Trigger.ONE_OFF and (run.spec.recovered or run.spec.interactive):
-        raise NotAllowed(f"{name} cannot be retried; start it afresh with `covey run {job}`")
+        raise NotAllowed(f"{name} cannot be retried; start it afresh with {afresh}")
     for other in view.index(ActiveRuns)[run.job_key].values():
         if other.spec.retry_of == name:
             raise NotAllowed(f"{name} is already being retried, as {other.metadata.name}")
     decision.guard(owner, "metadata")
     decision.guard(run, "status")
     spec = rest_of(run, keep=(RunState.SUCCEEDED,))
-    spec["template"] = run.spec.template
+    spec |= {"template": run.spec.template, "overrides": run.spec.overrides}
     if isinstance(owner, Job) and trigger.of_a_job:
         trigger = Trigger.MANUAL
         if run.spec.recovered or run.spec.generation != owner.metadata.generation:
-            spec["template"] = owner.spec
+            kept = run.spec.overrides or Overrides()
+            spec["template"] = _with_task(owner.spec, TaskTemplate(env=kept.env, image=kept.image))
         if _slots_differ(run.spec.template, spec["template"]):
-            raise NotAllowed(f"{job} has other slots now than {name} had; use `covey run {job}`")
+            raise NotAllowed(f"{job} has other slots now than {name} had; use {afresh}")
     return decision.create(new_run(owner, moment, trigger=trigger, **spec))
 
 

@@ -218,6 +218,17 @@ def test_deleting_a_job_stops_its_runs_and_leaves_nothing(world):
     assert [len(world.view.all(kind)) for kind in (Run, Task, ServiceVersion)] == [0, 0, 0]
 
 
+def test_a_retry_keeps_the_requests_variables_through_edits_of_the_job(world):
+    world.apply_job(trigger="manual")
+    run = world.start(env={"DAY": "monday"})
+    for fix in ("first", "second"):
+        world.finish(code=1)
+        world.apply_job(trigger="manual", task={"command": [fix], "env": {"DAY": "today"}})
+        run = world.retry(run)
+        task = world.template(*world.working())
+        assert (task.command, task.env) == ((fix,), {"DAY": "monday"})
+
+
 def test_what_cannot_be_retried_or_cancelled_is_refused(world):
     run = world.apply_job().run
     with pytest.raises(NotAllowed, match="has not ended"):
