@@ -14,6 +14,7 @@ from covey.cli.manifest_files import load_manifests
 from covey.cli.multiregion.delete import waits_for_other_regions
 from covey.cli.multiregion.lookup import api_of_region, rollout_of
 from covey.cli.options import Detach, OnlyRegion, Timeout
+from covey.cli.output.dependents import warn_of_dependents
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say, warn
 from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
@@ -86,6 +87,8 @@ async def delete(
         region = await api_of_region(only_region, region, namespace, name)
     async with connect(region) as client:
         waits = await _delete(client, wanted, namespace, name, deadline, only_region)
+        if wanted in (Service, Job):
+            await warn_of_dependents(client, namespace, {name})
         return Exit.YES if detach else await run_waits(waits)
 
 
@@ -95,15 +98,20 @@ async def _delete_manifests(
     """An object that is missing does not keep the others from being deleted."""
     manifests = load_manifests(files, namespace)
     waits: list[Wait] = []
+    gone: dict[str, set[str]] = {}
     missing = False
     async with connect(region) as client:
         for manifest in reversed(manifests):
             kind, metadata = KINDS[manifest.kind], manifest.metadata
             try:
                 waits += await _delete(client, kind, metadata.namespace, metadata.name, deadline)
+                if kind in (Service, Job):
+                    gone.setdefault(metadata.namespace, set()).add(metadata.name)
             except NotFound as error:
                 warn(str(error))
                 missing = True
+        for within, names in gone.items():
+            await warn_of_dependents(client, within, names)
         outcome = Exit.YES if detach else await run_waits(waits)
     return outcome or (Exit.REFUSED if missing else Exit.YES)
 

@@ -141,6 +141,13 @@ def test_an_unknown_dependency_is_refused_with_its_line(covey, tmp_path, verb):
     assert result.err.startswith("stdin:10: spec.dependsOn.db: ")
 
 
+def test_delete_names_what_still_needs_the_deleted(apply, covey):
+    later = job(name="report", trigger="manual", dependsOn={"seed": "completed"})
+    apply(manifest(replicas=0), job(trigger="manual", **{"from": "web"}), later)
+    assert "job seed still has `from: web`" in covey("delete", "service", "web").err
+    assert "job report still has seed in" in covey("delete", "-f", "-", input=job()).err
+
+
 def test_a_lost_reply_starts_no_second_run(apply, covey, cluster, monkeypatch):
     apply(job(trigger="manual"))
     api = urlsplit(cluster.url)
