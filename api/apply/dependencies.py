@@ -17,6 +17,9 @@ from covey.schemas.objects.metadata import object_key
 
 Spec = ServiceSpec | JobSpec
 
+_MOST_GUESSES = 10
+"""Each compares a name with all others, while the API answers nothing else."""
+
 
 def _references(spec: Spec) -> dict[str, str]:
     """By the name of each service or job that it waits for, the field that names that."""
@@ -46,6 +49,7 @@ class Application:
             if isinstance(each, Manifest | JobManifest)
         }
         self._index_of = {each.metadata.key: index for index, each in self._wanted.items()}
+        self._guesses = 0
 
     def spec(self, key: str) -> Spec | None:
         if key in self._index_of:
@@ -110,9 +114,7 @@ class Application:
     def _why_not(self, namespace: str, name: str, need: str) -> str | None:
         found = self.spec(object_key(namespace, name))
         if found is None:
-            keys = (*self._index_of, *self._view.all(Service), *self._view.all(Job))
-            names = [key.partition("/")[2] for key in keys if key.startswith(f"{namespace}/")]
-            meant = closest(name, names)
+            meant = self._guess(namespace, name)
             advice = f"did you mean {quoted(meant)}?" if meant else "apply it first, or with this"
             what = "service" if need == "from" else "service or job"
             return f"there is no {what} {quoted(name)} in namespace {namespace}; {advice}"
@@ -122,6 +124,13 @@ class Application:
         if isinstance(found, ServiceSpec) and need == "completed":
             return f"{name} is a service, which never completes; write ready or started"
         return None
+
+    def _guess(self, namespace: str, name: str) -> str | None:
+        self._guesses += 1
+        if self._guesses > _MOST_GUESSES:
+            return None
+        keys = (*self._index_of, *self._view.all(Service), *self._view.all(Job))
+        return closest(name, (k.partition("/")[2] for k in keys if k.startswith(f"{namespace}/")))
 
     def _graph(self) -> Mapping[str, list[str]]:
         graph: dict[str, list[str]] = {}

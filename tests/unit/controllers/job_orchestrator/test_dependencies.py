@@ -238,3 +238,11 @@ def test_a_job_fails_with_a_rollout_that_ends_before_its_regions_turn():
     west.request(lambda d: edits.apply(west.view, report, d, west.moment, ("web",)))
     regions.run("30s")
     assert runs_of(west, "seed")[0].status.reason.endswith("whose deployment did not succeed.")
+
+
+def test_only_the_first_unknown_names_get_a_guess(world):
+    users = [manifest(f"user-{n}", dependsOn={"stoer": "ready"}) for n in range(12)]
+    with pytest.raises(InvalidManifest) as caught:
+        world.apply_all(manifest("store"), *users)
+    guessed = ["did you mean" in problem.message for problem in caught.value.problems]
+    assert guessed == [True] * 10 + [False] * 2
