@@ -12,7 +12,7 @@ class Faults:
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
         self._choices += [self._cut_all_nodes, self._fill_disk, self._leave_mesh]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
-        after_starts = [self._forget_work] * 4 + [self._restore, self._lose_node, self._join]
+        after_starts = [self._forget_work] * 4 + [self._lose_node] * 2 + [self._restore, self._join]
         self._choices += {
             "jobs": after_starts,
             "schedules": after_starts,
@@ -80,15 +80,22 @@ class Faults:
         before = len(region.store.log)
         self._operator.ask_for_work(region)
         self._clock.run(self._random.choice([0.3, 1, 4]))
-        if (starts := region.checks.runs.starts) and self._random.random() < 0.6:
-            self._cut_node(region, region.machines[starts[-1].node])
+        if self._random.random() < 0.6:
+            self._cut_node(region, self._latest_worker(region))
         since = max(1, len(region.store.log) - before)
         self._roll_back(region, max(self._random.randint(1, since) for _ in range(2)))
 
     def _lose_node(self, region):
-        """For so long that its tasks are orphaned."""
-        self._cut_node(region, seconds=2 * LONGEST)
-        self._clock.run(self._random.choice([0, 20, 65]))
+        """One that has just been given work, and perhaps until its tasks are orphaned."""
+        self._operator.ask_for_work(region)
+        self._clock.run(0.3)
+        self._cut_node(region, self._latest_worker(region), 2 * LONGEST)
+        self._clock.run(self._random.choice([0, 30, 65]))
+
+    @staticmethod
+    def _latest_worker(region):
+        starts = region.checks.runs.starts
+        return region.machines[starts[-1].node] if starts else None
 
     def _forget(self, region):
         """Faults that chance alone would seldom line up: the store forgets all that a node was

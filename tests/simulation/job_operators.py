@@ -1,6 +1,7 @@
 """Operators of jobs, and of services that have hooks and dependencies."""
 
 from covey.controllers.domain.jobs import edits, runs
+from covey.controllers.domain.rollouts import actions
 from covey.schemas import Job, Run
 from covey.schemas.api.jobs import RunRequest
 from tests.simulation.operators import Operator
@@ -207,13 +208,20 @@ class HookOperator(JobOperator):
         region = self._pick(list(self._regions.values()))
         choices = [self._run_one_off, self._act_on_run]
         choices += [self._apply_job, self._delete_job] * ("batch" in self._needs)
-        if self._pick(range(4)):
+        choices += [self._go_again] * 3 * (not self._across)
+        if self._pick(range(3)):
             Operator.act(self)
         else:
             self._pick(choices)(region, "batch")
 
     def ask_for_work(self, region):
         self.apply(region, "web")
+
+    def _go_again(self, region, _):
+        """Once a hook has had time to end, since these are refused until then."""
+        region.clock.run(5)
+        verb = self._pick(["restart", "restart", "undo"])
+        self._ask(region, "web", verb, getattr(actions, verb))
 
     def _run_one_off(self, region, _):
         request = RunRequest(command=(*self._command(), "one-off"))
