@@ -19,7 +19,7 @@ spec:
           sleep 2 & wait
         done
         exit 1
-    env: {RELEASE: "1", PGHOST: db, PGUSER: postgres}
+    env: {RELEASE: "1", PGHOST: db, PGUSER: postgres, PGCONNECT_TIMEOUT: 3}
     secrets: [{name: db-password, env: PGPASSWORD}]
     check: {command: [test, -e, /covey/task/working]}
   update:
