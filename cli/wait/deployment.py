@@ -41,6 +41,8 @@ def check_deployed(command: words.Command, state: Deploying, blocker: str = "") 
             f"the canaries of version {spec.version} are healthy. "
             f"{words.promote_or_abort(command)}{paused}"
         )
+    if (other := deployment.status.awaiting_promotion_of) and not spec.aborted:
+        return Succeeded(f"version {spec.version} starts once you promote the canaries of {other}")
     if deployment.held and not spec.paused:
         # The deadline has not begun. The hook has its own timeout, as dependencies have theirs.
         text = deployment.status.reason

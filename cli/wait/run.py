@@ -99,7 +99,14 @@ async def find_run(target: WaitTarget) -> WaitTarget:
 
 
 async def until_succeeded(target: WaitTarget) -> None:
-    await _until(target, partial(check_run, target.covey))
+    await _until(target, partial(check_applied, target.covey))
+
+
+def check_applied(command: Command, run: Run) -> Result:
+    """An apply ends when canaries await promotion, and so does its wait for what follows them."""
+    if other := run.status.awaiting_promotion_of:
+        return Succeeded(f"it starts once you promote the canaries of {other}")
+    return check_run(command, run)
 
 
 async def until_cancelled(target: WaitTarget) -> None:

@@ -60,10 +60,12 @@ def _at_the_gate(
     """The deadline does not run here: a dependency and a hook each have their own."""
     status, obstacle = state.deployment.status, why_held(state, plan, decision, moment)
     if obstacle is None:
-        return replace(status, cleared=True, reason="", progress_at=moment.now)
+        return replace(
+            status, cleared=True, reason="", awaiting_promotion_of=None, progress_at=moment.now
+        )
     if obstacle.fatal:
         return _Failure(obstacle.reason, (hook := hook_of(state)) and hook.failed_task)
-    return replace(status, reason=obstacle.reason)
+    return replace(status, reason=obstacle.reason, awaiting_promotion_of=obstacle.promotion_of)
 
 
 def _progress(

@@ -18,6 +18,8 @@ class Obstacle(NamedTuple):
     """A sentence."""
     fatal: bool = False
     """Waiting will not help."""
+    promotion_of: str | None = None
+    """It lasts until an operator promotes this service's canaries."""
 
 
 class Dependents(Index):
@@ -93,7 +95,7 @@ def awaited(
             condition = None if name == source else depends_on.get(name, "ready")
             obstacle = _deployment_outcome(view, key, condition, since)
         found += filter(None, [obstacle])
-    return max(found, key=lambda each: each.fatal, default=None)
+    return max(found, key=lambda each: (each.fatal, not each.promotion_of), default=None)
 
 
 def failed_dependency(name: str) -> Obstacle:
@@ -106,7 +108,8 @@ def _run_outcome(view: View, job: Job) -> Obstacle | None:
     if run is None or run.status.state is RunState.SUCCEEDED:
         return None
     if not run.finished:
-        return Obstacle(f"It waits for {name} to complete.")
+        promotion = run.status.awaiting_promotion_of
+        return Obstacle(f"It waits for {name} to complete.", promotion_of=promotion)
     text = f"It depends on {name}, whose run {run.metadata.name} ended as {run.status.state}."
     return Obstacle(text, fatal=True)
 
@@ -137,6 +140,7 @@ def _deployment_outcome(
     if deployment.spec.paused:
         return Obstacle(f"{text}, which is paused.")
     if deployment.status.awaiting_promotion:
-        return Obstacle(f"{text}, whose canaries await promotion.")
+        promotion = None if deployment.spec.promoted or deployment.spec.aborted else name
+        return Obstacle(f"{text}, whose canaries await promotion.", promotion_of=promotion)
     lacking = condition and unmet(view, service.metadata.namespace, {name: condition})
-    return Obstacle(lacking or f"{text}.")
+    return Obstacle(lacking or f"{text}.", promotion_of=deployment.status.awaiting_promotion_of)

@@ -36,7 +36,7 @@ def next_status(view: View, run: Run, decision: Decision, moment: Moment) -> Run
     live = not run.finished or any(task.wanted for task in tasks)
     if live and not status.stop_as and (stop := _why_stop(view, run, decision, moment)):
         status = replace(status, stop_as=stop.state, closed=stop.reason)
-    waiting = ""
+    status, waiting = replace(status, awaiting_promotion_of=None), ""
     if not (status.closed or status.version):
         status, waiting = _towards_its_start(view, run, status, decision, moment)
         if status.state.finished:
@@ -89,7 +89,7 @@ def _towards_its_start(
         return begun, ""
     if begun.fatal:
         return replace(status, stop_as=RunState.FAILED, closed=begun.reason), ""
-    return status, begun.reason
+    return replace(status, awaiting_promotion_of=begun.promotion_of), begun.reason
 
 
 def _close_vacant(view: View, run: Run, status: RunStatus, slots: Slots, moment: Moment) -> bool:

@@ -108,6 +108,8 @@ class DeploymentStatus:
     """When `progress` last rose. The deadline runs from here."""
     awaiting_promotion: bool = False
     """The canaries are healthy. The deadline does not run meanwhile, nor while it is paused."""
+    awaiting_promotion_of: str | None = None
+    """It cannot start until the canaries of this service, which it depends on, are promoted."""
     awaiting_node: bool = False
     """No node that a global service is meant for takes tasks. The deadline does not run."""
     cleared: bool = False

@@ -140,6 +140,8 @@ class RunStatus:
     """A global job's slots."""
     admitted: bool = False
     """It has passed the rules of overlap and lateness."""
+    awaiting_promotion_of: str | None = None
+    """It cannot start until the canaries of this service, which it depends on, are promoted."""
     version: int | None = None
     """Of the spec that its tasks are made from. None until it has begun."""
     closed: str | None = None

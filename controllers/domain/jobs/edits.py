@@ -110,7 +110,7 @@ def _run_for(view: View, job: Job, moment: Moment, awaits: tuple[str, ...]) -> t
     only_unknown = status.state is RunState.UNKNOWN and not (status.failed or status.cancelled)
     if not last.finished or status.state is RunState.SUCCEEDED or only_unknown:
         return last, False
-    rest = rest_of(last, keep=NOT_REPEATED)
+    rest = rest_of(view, last, keep=NOT_REPEATED)
     return new_run(job, moment, trigger=Trigger.APPLY, awaits=awaits, **rest), True
 
 

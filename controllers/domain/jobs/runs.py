@@ -14,6 +14,7 @@ from covey.schemas import Job, JobSpec, Metadata, Mode, Run, RunState, Service, 
 from covey.schemas.api.jobs import RunRequest
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.run import Overrides, RunSpec
 
 
@@ -103,7 +104,7 @@ def retry(view: View, run: Run, decision: Decision, moment: Moment) -> Run:
             raise NotAllowed(f"{name} is already being retried, as {other.metadata.name}")
     decision.guard(owner, "metadata")
     decision.guard(run, "status")
-    spec = rest_of(run, keep=(RunState.SUCCEEDED,))
+    spec = rest_of(view, run, keep=(RunState.SUCCEEDED,))
     spec |= {"template": run.spec.template, "overrides": run.spec.overrides}
     if isinstance(owner, Job) and trigger.of_a_job:
         trigger = Trigger.MANUAL
@@ -115,9 +116,13 @@ def retry(view: View, run: Run, decision: Decision, moment: Moment) -> Run:
     return decision.create(new_run(owner, moment, trigger=trigger, **spec))
 
 
-def rest_of(run: Run, keep: tuple[RunState, ...]) -> dict[str, Any]:
+def rest_of(view: View, run: Run, keep: tuple[RunState, ...]) -> dict[str, Any]:
     """The spec's fields for a run of this one's slots, except those whose outcome is kept."""
-    kept = {slot: state for slot, state in outcomes_of(run).items() if state in keep}
+    outcomes, earlier = outcomes_of(run), run
+    # A slot that it inherited as unknown may have been settled since, in the run that started it.
+    while earlier := view.get(Run, object_key(run.metadata.namespace, earlier.spec.retry_of or "")):
+        outcomes |= {s: end for s, end in outcomes_of(earlier).items() if end is RunState.SUCCEEDED}
+    kept = {slot: state for slot, state in outcomes.items() if state in keep}
     return {
         "retry_of": run.metadata.name,
         "inherited": packed(kept) if kept else None,

@@ -45,6 +45,7 @@ def after(
         state=state,
         reason=reason,
         awaiting_promotion=False,
+        awaiting_promotion_of=None,
         awaiting_node=False,
         progress_at=now,
         finished_at=now if state.finished else None,

@@ -56,7 +56,9 @@ class JobTask(TaskTemplate):
 
     def with_defaults(self, given: Collection[str]) -> Self:
         """The network's mode stays open, since the image may come from a service."""
-        return replace(TaskTemplate.with_defaults(self, given), network=self.network)
+        # A dataclass with slots is made anew, which a bare `super()` does not know.
+        filled = super(JobTask, self).with_defaults(given)  # noqa: UP008
+        return replace(filled, network=self.network)
 
     def is_whole(self, scope: Scope) -> bool:
         return not scope.is_given((*scope.path[:-1], "from"))

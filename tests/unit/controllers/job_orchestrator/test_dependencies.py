@@ -2,8 +2,13 @@
 
 import pytest
 
+from covey.cli.wait.deployment import Deploying, check_deployed
+from covey.cli.wait.loop import Pending, Succeeded
+from covey.cli.wait.run import check_applied
 from covey.controllers.domain.jobs import edits
 from covey.controllers.domain.regions import plans
+from covey.controllers.domain.services.findings import findings
+from covey.schemas import Service
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.federation import Federation
 from tests.support.controllers.jobs import job, runs_of
@@ -57,6 +62,8 @@ def test_a_deployment_fails_with_a_job(world):
     world.apply_all(web(dependsOn={"seed": "completed"}), job())
     world.finish(code=1)
     assert (world.deployment().status.state, world.tasks()) == ("failed", [])
+    service = world.view.get(Service, "default/web")
+    assert "Apply the manifest again" in findings(world.view, service, world.moment.now)[-1].text
 
 
 def test_another_applys_rollout_holds_nothing_up(world):
@@ -246,3 +253,28 @@ def test_only_the_first_unknown_names_get_a_guess(world):
         world.apply_all(manifest("store"), *users)
     guessed = ["did you mean" in problem.message for problem in caught.value.problems]
     assert guessed == [True] * 10 + [False] * 2
+
+
+def test_an_apply_does_not_wait_for_what_follows_canaries(world):
+    def release(command):
+        store = manifest("db", task={"command": [command]}, update={"canaries": 1})
+        seed = job(task={"command": [command]}, dependsOn=READY)
+        world.apply_all(store, seed, web(command, dependsOn={"seed": "completed"}))
+        world.wait("1m")
+
+    def results():
+        deploying = Deploying(world.deployment(), world.service())
+        checked = check_deployed(join, deploying), check_applied(join, world.runs()[-1])
+        return [type(each) for each in checked]
+
+    def join(*words):
+        return " ".join(words)
+
+    release("one")
+    world.finish()
+    world.wait("1m")
+    release("two")
+    assert results() == [Succeeded, Succeeded]
+    assert world.deployment().status.awaiting_promotion_of == "db"
+    world.rollout("promote", "db")
+    assert results() == [Pending, Pending]

@@ -326,3 +326,17 @@ def test_a_finished_slot_is_remembered_through_runs_that_never_began(world, canc
     world.set_availability("node-1", "active")
     world.set_ready(world.task(1, "db"), True)
     assert [task.slot for task in world.working()] == [2]
+
+
+def test_a_retry_does_not_repeat_a_slot_that_a_node_has_since_settled(world):
+    spec = {"count": 2, "disconnect": {"policy": "replace"}}
+    world.apply_job(**spec)
+    lost, other = world.working()
+    world.cut_off(lost.node)
+    world.exit(other, 1)
+    world.apply_job(**spec)
+    world.exit(world.working()[-1], 0)
+    world.report(lost, Report(uid=lost.metadata.uid, state="completed"))
+    world.reconnect(lost.node)
+    world.retry(world.runs()[-1])
+    assert (world.last().state, len(world.fleet.started)) == ("succeeded", 3)
