@@ -47,11 +47,12 @@ async def find_named(
 
 
 def nothing_named(name: str, errors: Mapping[type, NotFound | Invalid]) -> NotFound | Invalid:
-    """One error for the kinds that were tried. The API's for a service may suggest a name."""
+    """One error for the kinds that were tried. One that suggests a name is preferred."""
     missing = {kind: error for kind, error in errors.items() if isinstance(error, NotFound)}
     if not missing:
         return [*errors.values()][-1]
-    text = str(missing.pop(Service if Service in missing else next(iter(missing))))
+    best = max(missing, key=lambda kind: (";" in str(missing[kind]), kind is Service))
+    text = str(missing.pop(best))
     if missing.pop(Task, None):
         text = f"there is no task {quoted(name)}, and {text}"
     if missing and ";" not in text:

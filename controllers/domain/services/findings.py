@@ -50,6 +50,8 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
         said = state.deployment.held and any(deployment.reason in each.text for each in found)
         text = f"Deployment of version {state.target}: {phase}. {'' if said else deployment.reason}"
         found.append(Finding(text=text.strip()))
+        if state.deployment.held and phase is DeploymentState.FAILED and not deployment.failed_task:
+            found.append(Finding(text="It does not resume by itself. Apply the manifest again."))
     return found
 
 

@@ -71,6 +71,7 @@ def test_apply_waits_for_a_job_and_retry_runs_only_the_failed_slots(apply, covey
     name = failed.err.split()[1].rstrip(":")
     assert f"`covey retry {name}`" in failed.err
     assert f"{name} (failed)" in covey("retry", "seed").err
+    assert "there is one in namespace default" in covey("logs", name, "-n", "shop").err
     assert "use --job seed" in covey("get", "tasks", "--service", "seed").err
     assert "`covey run seed -- COMMAND`" in covey("exec", name, "--", "true").err
 
