@@ -1,13 +1,14 @@
 """Storing again what nodes' receipts show the store to have forgotten: runs and their tasks."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.reports import after_report
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksBySlot, VersionsByOwner
+from covey.controllers.domain.jobs.doubt import current_call
 from covey.controllers.domain.jobs.indexes import RunsByJob
 from covey.controllers.domain.jobs.outcomes import outcomes_of
 from covey.controllers.domain.jobs.retention import ONE_OFFS_KEPT, beyond_history
@@ -35,6 +36,7 @@ from covey.schemas.objects.task import Slot, TaskSpec, TaskStatus
 from covey.schemas.protocol import Assignment, Report, RunReceipt
 
 _PER_DECISION = 500
+_CALL_DELAY = timedelta(milliseconds=100)
 
 
 class Recovery:
@@ -51,6 +53,9 @@ class Recovery:
 
     def decide(self) -> Decision:
         decision, receipts = self._decision, self._session.receipts
+        if current_call(self._view, self._era_began) is None:  # It says whether anything was lost.
+            decision.wake(self._moment.now + _CALL_DELAY)
+            return decision
         for uid, receipt in list(islice(receipts.items(), _PER_DECISION)):
             if decision.full:
                 break
@@ -145,13 +150,19 @@ class Recovery:
             return None
         if run.metadata.owner is None or is_orphan(self._view, run):
             # The store may have lost its owner too. A peer can bring a hook's service back.
-            worth_it = not task.finished or (recent and ticket.trigger is Trigger.HOOK)
+            hook = recent and ticket.trigger is Trigger.HOOK and self._after_rewind()
+            worth_it = hook or not task.finished
             return replace(run, metadata=replace(run.metadata, owner=None)) if worth_it else None
         if not task.finished or ticket.trigger is Trigger.ONE_OFF:
             return run if recent or not task.finished else None
         stored = self._view.index(RunsByJob)[run.job_key].values()
         ended = [run, *(each for each in stored if each.finished)]
         return None if run in beyond_history(self._view, run.job_key, ended) else run
+
+    def _after_rewind(self) -> bool:
+        call = current_call(self._view, self._era_began)
+        node = self._session.node
+        return call is not None and (call.listening or node in call.unheard)
 
     def _ensure_version(self, run: Run, task: Task) -> None:
         """The node has the task's spec. One without programs stands in for it in the store."""
