@@ -261,7 +261,7 @@ def test_two_runs_with_recovered_tasks_do_not_wait_for_each_other(start_region):
 
 def test_a_plain_restart_brings_back_no_hook_of_a_deleted_service(start_region):
     region = start_region(1)
-    region.apply(update={"before": {"command": ["done", "0"]}})
+    region.apply(task={"env": {"RELEASE": "1"}}, update={"before": {"command": ["done", "0"]}})
     region.request("delete", lambda _, d, m: d.delete(region.service()))
     region.run(10)
     region.store.restart()
