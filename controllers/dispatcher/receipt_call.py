@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain.jobs.doubt import current_call
+from covey.controllers.domain.jobs.doubt import DELETED_NODE, current_call
 from covey.controllers.runtime.controller import Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Node, NodeState
@@ -20,7 +20,6 @@ RECEIPTS = "/receipts"
 """The dispatcher's key for this. No node has such a name."""
 
 _MOST_STRANGERS = 100
-_DELETED = "a deleted node"
 
 
 class ReceiptCaller:
@@ -105,7 +104,7 @@ class ReceiptCaller:
         names = sorted(view.all(Node))
         removals = (each.metadata.created_at for each in view.all(RemovedNode).values())
         if any(at and at >= rewound_at for at in removals):
-            names.append(_DELETED)
+            names.append(DELETED_NODE)
         unheard = call.unheard | dict.fromkeys(names, rewound_at)
         return replace(call, rewound_at=rewound_at, listening=True, unheard=unheard)
 

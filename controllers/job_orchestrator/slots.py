@@ -87,7 +87,7 @@ class Slots:
     def settle(self) -> None:
         """Follow what has become of the tasks."""
         wanted: dict[Slot, list[Task]] = {}
-        for task in sorted(self.tasks, key=lambda task: (task.slot, task.spec.epoch)):
+        for task in sorted(self.tasks, key=lambda t: (t.spec.node or "", t.slot, t.spec.epoch)):
             if task.wanted:
                 wanted.setdefault(task.slot, []).append(task)
             else:

@@ -28,6 +28,10 @@ def before_a_run(region):
     return place_before(region, lambda kind, _: kind is Run)
 
 
+def delete(node):
+    return lambda view, *rest: nodes.remove_node(view.get(Node, node), *rest)
+
+
 def starts(region):
     return region.checks.runs.starts
 
@@ -202,7 +206,7 @@ def test_a_retry_that_never_starts_leaves_a_lost_slot_unknown(start_region):
     region = start_region(1)
     region.apply_job("hang 1", mode="global", retries=1)
     region.cut()
-    region.request("delete", lambda v, d, m: nodes.remove_node(v.get(Node, "node-1"), d, m))
+    region.request("delete", delete("node-1"))
     region.run(5)
     assert states(region) == ["unknown"]
 
@@ -267,3 +271,28 @@ def test_a_plain_restart_brings_back_no_hook_of_a_deleted_service(start_region):
     region.store.restart()
     region.run(30)
     assert (len(starts(region)), region.runs()) == (1, [])
+
+
+def test_a_task_of_the_other_mode_is_adopted_beside_the_runs_own(start_region):
+    region = start_region(2)
+    region.apply_job("hang 1", schedule=EVERY_MINUTE, mode="global")
+    place = len(region.store.log)
+    region.apply_job("hang 1", schedule=EVERY_MINUTE)
+    region.run(20)
+    [start] = starts(region)
+    region.cut(start.node)
+    region.rewind_to(place)
+    region.run(25)
+    region.heal()
+    region.run(10)
+    assert start.task.assignment.name in [task.metadata.name for task in region.tasks()]
+
+
+def test_a_node_that_is_deleted_just_after_a_rewind_leaves_its_slot_unknown(start_region):
+    region = start_region(2)
+    region.apply_job("hang 1", mode="global")
+    region.cut("node-2")
+    region.rewind_to(place_before(region, lambda kind, task: kind is Task and task.placement))
+    region.request("delete", delete("node-2"))
+    region.run(30)
+    assert region.runs()[0].status.slots.unknown == ("node-2",)

@@ -13,6 +13,8 @@ from covey.schemas.errors import some_of
 from covey.schemas.objects.receipts import RECEIPT_CALL, ReceiptCall, ReceiptCallSpec
 
 COLLECTING = "the store has restarted, so nodes are first asked what they have run"
+DELETED_NODE = "a deleted node"
+"""Among the unheard, it stands for those that were deleted before they could be listed."""
 
 
 class Doubt(NamedTuple):
@@ -37,7 +39,8 @@ def doubt_about(
     call = current_call(view, era_began)
     if call is None or call.listening or call.awaited:
         return Doubt(COLLECTING, collecting=True)
-    unheard = {n: at for n, at in call.unheard.items() if due < at and node in (None, n)}
+    names = (node,) if view.get(Node, node or "") else (node, DELETED_NODE)
+    unheard = {n: at for n, at in call.unheard.items() if due < at and (not node or n in names)}
     lost = "the store failed over or was restored, and"
     if call.forgotten_before and due < call.forgotten_before:
         return Doubt(f"{lost} nodes no longer remember whether they ran it")
