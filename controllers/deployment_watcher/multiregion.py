@@ -61,6 +61,8 @@ def advance(
                 status = replace(
                     status, progress=progress, untried=status.untried or reported.untried
                 )
+                if stored.held and not status.state.given_up:  # It has forgotten its hook's end.
+                    status = replace(status, cleared=True)
             in_force = service and service.deployment_key == stored.metadata.key
             if service and in_force and status.state.given_up:
                 status = with_rollback(view, service, plan, status, decision, moment)

@@ -76,7 +76,7 @@ def _tasks(region):
             continue
         require(task.wanted, CONVERGES, "a task is not stopped", task)
         waits = isinstance(owner, Service) and _lacks(view, owner.spec.depends_on)
-        if waits and task.status.state is not TaskState.RUNNING:
+        if waits and (task.spec.desired == "standby" or "waits for" in task.status.reason):
             continue
         if not task.placement:
             require(task.status.cause, CONVERGES, "a task waits with no reason", task)

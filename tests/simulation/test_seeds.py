@@ -26,6 +26,10 @@ def test_the_invariants_hold(first):
     assert ran.stdout.startswith("0 of 50 seeds failed"), ran.stdout + ran.stderr
 
 
+def test_a_rewound_region_that_catches_up_with_its_report_has_cleared_its_hook():
+    assert simulate("--replay", "63386").stdout.endswith("seed 63386: passed\n")
+
+
 def test_a_seed_gives_the_same_trace_every_time():
     first, second = (simulate("--replay", "1", hash_seed=each) for each in ("0", "77"))
     assert "the faults stop" in first.stdout, first.stderr

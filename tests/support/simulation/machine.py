@@ -52,6 +52,7 @@ class Machine:
 
     A run's program exits after the seconds in its second word: with 1 if it is `fail`, at random
     if it is `flaky`, and otherwise with 0. While faults last, `hang` and `linger` do not exit.
+    One that starts after them takes a second.
     """
 
     def __init__(self, region, name):
@@ -287,7 +288,8 @@ class Machine:
         if fenced:
             self._watch_lease(run)
         if run.ticket:
-            self.clock.after(float(run.spec.task.command[1]), self._exit, run)
+            seconds = float(run.spec.task.command[1])
+            self.clock.after(seconds if self.region.faults_active else 1, self._exit, run)
             if timeout := run.ticket.timeout:
                 self.clock.after(timeout.total_seconds(), self._stop, run, Cause.TIMEOUT)
         elif run.spec.task.command[0] == "crash" and self.region.faults_active:
