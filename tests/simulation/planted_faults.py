@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from covey.controllers import cron
@@ -16,7 +17,7 @@ from covey.controllers.domain.jobs import edits
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.rollouts import gate
 from covey.controllers.domain.services.state import ServiceState
-from covey.controllers.job_orchestrator import begin
+from covey.controllers.job_orchestrator import begin, run
 from covey.controllers.job_orchestrator.slots import Slots
 from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
@@ -131,9 +132,15 @@ def _stale_entries():
     return patch.object(NetworkTable, "since", lambda *args: replace(since(*args), whole=False))
 
 
+@contextmanager
 def _no_doubt():
     """A rewound store starts a slot again without waiting to hear from the nodes."""
-    return patch.object(start_gate, "doubt_about", lambda *args: None)
+    answered = SimpleNamespace(awaited=(), listening=False)
+    with (
+        patch.object(start_gate, "doubt_about", lambda *args: None),
+        patch.object(run, "current_call", lambda *args: answered),
+    ):
+        yield
 
 
 def _not_adopted():
