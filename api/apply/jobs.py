@@ -42,6 +42,7 @@ def apply_job(
         generation=job.metadata.generation or 0,
         version=job.control.version,
         run=run and run.metadata.name,
+        paused=job.control.paused,
         retrying=bool(started and run and run.spec.retry_of),
     )
 

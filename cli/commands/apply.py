@@ -1,7 +1,6 @@
 """`covey apply`."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -29,7 +28,6 @@ from covey.cli.wait.loop import Deadline, Wait, run_waits
 from covey.cli.wait.run import until_succeeded
 from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
-from covey.client import ClientError
 from covey.schemas import Job, JobManifest, JobSpec, Manifest, Run, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.units import format_duration
@@ -74,7 +72,7 @@ def apply(
                     waits.append(partial(_wait, service, manifest.spec, applied))
                 elif isinstance(manifest, JobManifest):
                     job = target(applied.namespace, applied.name, applied.uid, kind=Job)
-                    await _report_job(job, manifest.spec, applied)
+                    _report_job(job, manifest.spec, applied)
                     if applied.run:
                         started = replace(job, kind=Run, name=applied.run)
                         waits.append(partial(until_succeeded, started))
@@ -100,25 +98,19 @@ def _report_service(label: str, spec: ServiceSpec, applied: Applied) -> None:
         say(f"{label}: {warning}")
 
 
-async def _report_job(job: WaitTarget, spec: JobSpec, applied: Applied) -> None:
+def _report_job(job: WaitTarget, spec: JobSpec, applied: Applied) -> None:
     text = f"{job.label}: {applied.outcome}"
     if applied.run and applied.retrying:
         text += f"; retrying the slots that had not succeeded, as run {applied.run}"
     elif applied.run:
         text += f"; its run is {applied.run}"
-    if spec.schedule and applied.outcome is not Outcome.CREATED and await _is_paused(job):
+    if applied.paused:
         text += f"; it is paused until {job.covey('job', 'resume', job.name)}"
     elif spec.schedule:
         text += f"; {next_firing(spec.schedule, datetime.now(UTC))}"
     elif not spec.runs_on_apply:
         text += f"; start it with {job.covey('run', job.name)}"
     say(text)
-
-
-async def _is_paused(job: WaitTarget) -> bool:
-    with suppress(ClientError):  # The apply has succeeded all the same.
-        return (await job.client.get(Job, job.name, namespace=job.namespace)).control.paused
-    return False
 
 
 def _fence_warning(spec: ServiceSpec) -> str | None:

@@ -116,6 +116,8 @@ class Applied:
     run: str | None = None
     """For a job, the run to wait for: one that this apply started, one that is still under way,
     or one whose outcome is unknown."""
+    paused: bool = False
+    """For a job: its schedule stays paused."""
 
 
 @model
