@@ -32,7 +32,6 @@ from covey.schemas import (
     ServiceVersion,
     Task,
 )
-from covey.schemas.objects.metadata import SERVICE
 from covey.schemas.objects.service import GaveUp, ImagePins, ServiceStatus
 
 
@@ -43,9 +42,9 @@ class StatusController(Controller[str]):
     def wiring(self) -> Wiring[str]:
         return (
             Wiring[str]()
-            .watches(Service, keys=_itself_and_dependents)
+            .for_(Service, keys=_itself_and_dependents)
             .watches(Job, keys=dependents_affected)
-            .watches(Task, ImagePins, keys=_owning_service)
+            .owns(Task, ImagePins)
             .watches(Deployment, keys=service_of_deployment)
             .watches(Node, keys=services_on_node)
         )
@@ -60,11 +59,6 @@ class StatusController(Controller[str]):
 def _itself_and_dependents(view: View, change: Change) -> list[str]:
     edited = [] if only_status_changed(change) else [change.obj.metadata.key]
     return edited + dependents_affected(view, change)
-
-
-def _owning_service(_: View, change: Change) -> tuple[str, ...]:
-    metadata = change.obj.metadata
-    return (metadata.owner_key,) if metadata.owner_kind == SERVICE else ()
 
 
 def service_status(state: ServiceState, now: datetime) -> ServiceStatus:

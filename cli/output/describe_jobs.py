@@ -113,13 +113,7 @@ async def describe_run(client: Client, run: Run) -> list[str]:
 
 def _slot_counts(run: Run) -> str:
     status = run.status
-    counts = {
-        "running": status.running,
-        "succeeded": status.succeeded,
-        "failed": status.failed,
-        "cancelled": status.cancelled,
-        "unknown": status.unknown,
-    }
+    counts: dict[str, int] = {state.value: count for state, count in status.counts.items()}
     counts["not started" if run.finished else "waiting"] = status.total - sum(counts.values())
     parts = ", ".join(f"{count} {state}" for state, count in counts.items() if count > 0)
     return parts and f"{status.total}: {parts}"

@@ -53,12 +53,7 @@ def exit_code(run: Run) -> int:
 
 def _counts(run: Run) -> str:
     status = run.status
-    others = {
-        "running": status.running,
-        "failed": status.failed,
-        "cancelled": status.cancelled,
-        "unknown": status.unknown,
-    }
+    others = {state: n for state, n in status.counts.items() if state is not RunState.SUCCEEDED}
     rest = "".join(f", {count} {state}" for state, count in others.items() if count)
     return f"{status.succeeded}/{status.total} succeeded{rest}"
 

@@ -12,7 +12,7 @@ from covey.schemas import JobSpec, Run, RunState, Trigger
 from covey.schemas.manifest.models.job import JobTask
 from covey.schemas.objects.federation import Federation, RolloutPlan
 from covey.schemas.objects.metadata import object_key
-from covey.schemas.objects.service import ImagePins, version_name
+from covey.schemas.objects.service import ImagePins
 from covey.schemas.units import MAX_DURATION
 
 _ENDINGS = {RunState.FAILED: "failed", RunState.CANCELLED: "was cancelled"}
@@ -85,7 +85,7 @@ def _follow(state: ServiceState, run: Run, decision: Decision, moment: Moment) -
         ending = _ENDINGS.get(status.state, "may or may not have run")
         return Obstacle(f"Its hook, {name}, {ending}. {status.reason}".strip(), fatal=True)
     # The tasks run the very build that the hook ran, even if its tag has moved since.
-    own = version_name(name, run.metadata.uid, status.version or 1)
+    own = run.version_name(status.version or 1)
     pins = state.view.get(ImagePins, object_key(run.metadata.namespace, own))
     version = state.version(state.target).metadata
     if pins and state.view.get(ImagePins, version.key) is None:

@@ -89,8 +89,8 @@ def why_in_doubt(view: View, task: Task, era_began: datetime, now: datetime) -> 
     run, in_slot = run_of(view, task), view.index(TasksBySlot)[task.owner_key, task.slot].values()
     if run is None or any(other.wanted and other is not task for other in in_slot):
         return Hold("")  # The job orchestrator is about to retire one of them.
-    if (closed := run.status.closed) and not run.status.stop_as:
-        return Hold(closed[:1].lower() + closed[1:].rstrip("."), for_good=True)
+    if run.status.closed and not run.status.stop_as:
+        return Hold(run.status.closed_because, for_good=True)
     if rival := _recovered_rival(view, run):
         return Hold(f"it waits for {rival.metadata.name}, which the store had lost")
     if (doubt := doubt_about(view, run.spec.due, era_began, task.spec.node)) is None:

@@ -26,10 +26,10 @@ from covey.schemas import (
     ServiceVersion,
     Trigger,
 )
-from covey.schemas.objects.metadata import Owner, object_key, owner_key
+from covey.schemas.objects.metadata import object_key, owner_key
 from covey.schemas.objects.run import RUN, RunStatus
 from covey.schemas.objects.secrets import keys_used
-from covey.schemas.objects.service import ImagePins, version_name
+from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.task import Slot
 
 
@@ -120,10 +120,5 @@ def _next_number(view: View, run: Run) -> int:
 
 
 def _owned(run: Run, number: int, moment: Moment) -> Metadata:
-    name, uid = run.metadata.name, run.metadata.uid
-    return moment.new_metadata(
-        version_name(name, uid, number),
-        run.metadata.namespace,
-        generation=number,
-        owner=Owner(kind=RUN, name=name, uid=uid),
-    )
+    name, namespace = run.version_name(number), run.metadata.namespace
+    return moment.new_metadata(name, namespace, generation=number, owner=run.as_owner)

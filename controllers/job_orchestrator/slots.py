@@ -153,7 +153,7 @@ class Slots:
         if task.finished:
             self._follow_end(task)
         elif stop_as:
-            self._stop(task, stop_as)
+            self._give_up(task, self._status.closed_because, stop_as)
         elif task.status.lost and editor.is_replaceable(task):
             self._decision.guard(task, "status")  # A node that is back in time keeps its task.
             self._try_again(task, node_went_down(task), RunState.UNKNOWN)
@@ -178,10 +178,6 @@ class Slots:
             self._try_again(task, because, RunState.UNKNOWN)
         else:
             self._try_again(task, because, RunState.FAILED)
-
-    def _stop(self, task: Task, state: RunState) -> None:
-        because = self._status.closed or ""
-        self._give_up(task, because[:1].lower() + because[1:].rstrip("."), state)
 
     def _give_up(self, task: Task, because: str, state: RunState) -> None:
         """End an unfinished task's slot as `state`, unless its work may have been done."""

@@ -14,9 +14,6 @@ from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.scheduler.queue import queue_key
 from covey.schemas import Mode, Run, ServiceSpec, ServiceVersion
 from covey.schemas.api.plan import Unfit
-from covey.schemas.objects.metadata import Owner
-from covey.schemas.objects.run import RUN
-from covey.schemas.objects.service import version_name
 from covey.schemas.objects.task import Attempt, Slot
 
 
@@ -35,8 +32,7 @@ def forecast(
     else:
         tried, slots = [1], (template.count or 1) - len(done)
     decision = Decision()
-    name = version_name(metadata.name, metadata.uid, 1)
-    owner = Owner(kind=RUN, name=metadata.name, uid=metadata.uid)
+    name, owner = run.version_name(1), run.as_owner
     own = moment.new_metadata(name, metadata.namespace, generation=1, owner=owner)
     decision.create(ServiceVersion(metadata=own, spec=spec))
     for slot in tried:

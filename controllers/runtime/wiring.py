@@ -22,10 +22,16 @@ class Wiring(Generic[K]):
         self.rules: dict[Kind, KeysFor[K]] = {}
         self._primary: str | None = None
 
-    def for_(self: "Wiring[str]", kind: Kind, *, unless: Predicate | None = None) -> "Wiring[str]":
-        """The kind that is reconciled: a change to an object queues its own key."""
+    def for_(
+        self: "Wiring[str]",
+        kind: Kind,
+        *,
+        keys: KeysFor[str] | None = None,
+        unless: Predicate | None = None,
+    ) -> "Wiring[str]":
+        """The kind that is reconciled. A change to an object queues `keys`, by default its own."""
         self._primary = kind.__name__
-        return self.watches(kind, keys=own_key, unless=unless)
+        return self.watches(kind, keys=keys or own_key, unless=unless)
 
     def owns(self: "Wiring[str]", *kinds: Kind, unless: Predicate | None = None) -> "Wiring[str]":
         """A change to an object queues its owner's key, if the owner is of the kind of `for_`."""

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from covey.schemas.base import model
 from covey.schemas.manifest.models.job import JobSpec
-from covey.schemas.objects.metadata import Metadata, object_key
+from covey.schemas.objects.metadata import Metadata, Owner, object_key
+from covey.schemas.objects.service import version_name
 
 RUN = "Run"
 
@@ -151,6 +152,23 @@ class RunStatus:
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
+    @property
+    def counts(self) -> dict[RunState, int]:
+        """Of the slots that are running or have ended."""
+        return {
+            RunState.RUNNING: self.running,
+            RunState.SUCCEEDED: self.succeeded,
+            RunState.FAILED: self.failed,
+            RunState.CANCELLED: self.cancelled,
+            RunState.UNKNOWN: self.unknown,
+        }
+
+    @property
+    def closed_because(self) -> str:
+        """`closed` as a clause, which is how a task's reason is written."""
+        text = self.closed or ""
+        return text[:1].lower() + text[1:].rstrip(".")
+
 
 @model
 class Run:
@@ -161,6 +179,13 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.status.state.finished
+
+    @property
+    def as_owner(self) -> Owner:
+        return Owner(kind=RUN, name=self.metadata.name, uid=self.metadata.uid)
+
+    def version_name(self, version: int) -> str:
+        return version_name(self.metadata.name, self.metadata.uid, version)
 
     @property
     def job_key(self) -> str:

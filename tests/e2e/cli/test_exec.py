@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from covey.client import Conflict, Invalid, NotFound
-from tests.support.cli.terminal import on_a_terminal
+from tests.support.cli.terminal import on_a_terminal, resize_interrupt_and_exit
 from tests.support.cluster.warm import COVEY
 from tests.support.cluster.workloads import deploy
 from tests.support.waiting import eventually
@@ -41,17 +41,7 @@ def test_a_shell_on_a_terminal(cluster, program):
         terminal.type("ze\r")
         terminal.expect("31 101")
 
-        terminal.resize(40, 120)
-        terminal.type('until [ "$(stty size)" = "40 120" ]; do sleep 0.1; done; echo re""sized\r')
-        terminal.expect("resized")
-
-        terminal.type("""awk 'BEGIN { print "a" "sleep"; fflush(); getline }'\r""")
-        terminal.expect("asleep")
-        terminal.screen = b""
-        terminal.type("\x03")
-        terminal.expect("ready>")
-        terminal.type("exit 5\r")
-        assert terminal.process.wait(60) == 5
+        resize_interrupt_and_exit(terminal)
 
 
 def test_a_signal_restores_the_terminal_and_ends_the_command(cluster, program):

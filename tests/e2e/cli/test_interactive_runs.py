@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from tests.support.cli.terminal import on_a_terminal
+from tests.support.cli.terminal import on_a_terminal, resize_interrupt_and_exit
 from tests.support.cluster.warm import COVEY
 from tests.support.cluster.workloads import deploy
 
@@ -28,14 +28,4 @@ def test_a_shell_on_a_terminal(cluster, program):
     deploy(cluster, program())
     with on_a_terminal(cluster, "run", "web", "-it", "-e", "PS1=ready>", "--", "sh") as terminal:
         terminal.expect("ready>")
-        terminal.resize(40, 120)
-        terminal.type('until [ "$(stty size)" = "40 120" ]; do sleep 0.1; done; echo re""sized\r')
-        terminal.expect("resized")
-
-        terminal.type("""awk 'BEGIN { print "a" "sleep"; fflush(); getline }'\r""")
-        terminal.expect("asleep")
-        terminal.screen = b""
-        terminal.type("\x03")
-        terminal.expect("ready>")
-        terminal.type("exit 5\r")
-        assert terminal.process.wait(60) == 5
+        resize_interrupt_and_exit(terminal)

@@ -58,3 +58,18 @@ def on_a_terminal(cluster, *arguments):
         terminal.process.wait()
         os.close(terminal.keyboard)
         os.close(terminal.device)
+
+
+def resize_interrupt_and_exit(terminal):
+    """For a shell whose prompt is `ready>`."""
+    terminal.resize(40, 120)
+    terminal.type('until [ "$(stty size)" = "40 120" ]; do sleep 0.1; done; echo re""sized\r')
+    terminal.expect("resized")
+
+    terminal.type("""awk 'BEGIN { print "a" "sleep"; fflush(); getline }'\r""")
+    terminal.expect("asleep")
+    terminal.screen = b""
+    terminal.type("\x03")
+    terminal.expect("ready>")
+    terminal.type("exit 5\r")
+    assert terminal.process.wait(60) == 5
