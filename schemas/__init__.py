@@ -1,6 +1,7 @@
 """Every stored object and message. Nothing here does I/O."""
 
 from covey.schemas.errors import CoveyError
+from covey.schemas.manifest.models.content import ConfigManifest, SecretManifest
 from covey.schemas.manifest.models.job import JobManifest, JobSpec
 from covey.schemas.manifest.models.metadata import ManifestMetadata
 from covey.schemas.manifest.models.service import Manifest, Mode, ServiceSpec
@@ -19,6 +20,7 @@ from covey.schemas.objects.volume import Volume
 __all__ = [
     "Availability",
     "Config",
+    "ConfigManifest",
     "CoveyError",
     "Deployment",
     "DeploymentState",
@@ -37,6 +39,7 @@ __all__ = [
     "Run",
     "RunState",
     "Secret",
+    "SecretManifest",
     "Service",
     "ServiceAddress",
     "ServiceSpec",

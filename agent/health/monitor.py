@@ -14,7 +14,7 @@ from covey.agent.tasks import lifecycle, timeouts
 from covey.agent.tasks.in_place import after_trial_probe
 from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
 from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 
 
 class MonitoredTask(Protocol):

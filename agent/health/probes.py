@@ -15,7 +15,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024

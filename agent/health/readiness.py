@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from covey.schemas.base import model
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 
 _QUICKEST_PROBE = 0.025
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from covey.agent.health.readiness import READY, Readiness, after_probe
 from covey.agent.tasks.lifecycle import Edit, Observations, ProgramName, TaskRecord, with_readiness
 from covey.agent.tasks.reports import about
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.task import Rejection
 

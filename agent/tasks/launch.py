@@ -8,7 +8,8 @@ from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Publishe
 from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
-from covey.schemas.manifest.models.program import Check, Program
+from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.templates import (
     fit_hostname,

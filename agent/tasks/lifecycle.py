@@ -13,8 +13,8 @@ from covey.agent.health.readiness import READY, Readiness
 from covey.agent.network.base import Attachment
 from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
+from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.init import InitStep
-from covey.schemas.manifest.models.program import Check
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.receipts import Ticket
 from covey.schemas.objects.task import Cause, Rejection, TaskState

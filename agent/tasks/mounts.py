@@ -11,7 +11,9 @@ from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file
 from covey.schemas.errors import quoted
-from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
+from covey.schemas.manifest.models.content_use import ContentUse
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.objects.secrets import SecretValues, config_key, secret_key
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment

@@ -6,7 +6,9 @@ from datetime import datetime
 from covey.cli.output.text import clean, indented, with_reason
 from covey.schemas import Task, TaskTemplate
 from covey.schemas.api.findings import LastLines
-from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
+from covey.schemas.manifest.models.content_use import ContentUse
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.units import describe_size
 
 

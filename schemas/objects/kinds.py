@@ -9,6 +9,7 @@ from dataclasses import Field, fields
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.manifest.models.content import ConfigManifest, SecretManifest
 from covey.schemas.manifest.models.job import JobManifest
 from covey.schemas.manifest.models.service import Manifest
 from covey.schemas.names import check_generated_name, check_node_name
@@ -192,10 +193,20 @@ REGISTRY: tuple[KindInfo, ...] = (
         ),
     ),
     Resource(
-        Secret, written_by_users(), plural="secrets", write=Access.DEPLOY, columns=_SECRET_COLUMNS
+        Secret,
+        written_by_users(),
+        plural="secrets",
+        write=Access.DEPLOY,
+        manifest=SecretManifest,
+        columns=_SECRET_COLUMNS,
     ),
     Resource(
-        Config, written_by_users(), plural="configs", write=Access.DEPLOY, columns=_SECRET_COLUMNS
+        Config,
+        written_by_users(),
+        plural="configs",
+        write=Access.DEPLOY,
+        manifest=ConfigManifest,
+        columns=_SECRET_COLUMNS,
     ),
     KindInfo(
         ContentRevision,

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import field
-from datetime import timedelta
 from typing import Annotated, Literal
 
 from covey.schemas.base import model
 from covey.schemas.errors import quoted
 from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
-from covey.schemas.manifest.limits import MAX_CORES, MAX_COUNT, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
+from covey.schemas.manifest.limits import MAX_CORES, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
+from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.content_use import ContentUse
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.manifest.rules import (
     Command,
-    Count,
     Name,
     Path,
-    PositiveDuration,
     Rule,
     Scope,
     Size,
@@ -25,7 +25,7 @@ from covey.schemas.manifest.rules import (
     cross_check,
 )
 from covey.schemas.manifest.templates import volume_variable
-from covey.schemas.units import Cores, Duration, FileMode, format_size
+from covey.schemas.units import Cores, format_size
 
 NEEDS_IMAGE = "goes only with a container; add an image, or leave this out"
 
@@ -41,79 +41,6 @@ class Resources:
     """Cores, such as 0.5 or 500m."""
     memory: Size = 0
     """A size, such as 512Mi or 2GB."""
-
-
-@model
-class Check:
-    http: Annotated[str | None, Rule(values.check_http_path)] = None
-    """A path to GET, starting with /."""
-    tcp: bool = False
-    """Pass if the port accepts a connection."""
-    command: Annotated[Command | None, Rule(values.check_command)] = None
-    """Pass if this exits with 0. It runs with the task's environment."""
-    port: str | None = None
-    """The name of the port to check. May be left out when there is only one."""
-    interval: PositiveDuration = timedelta(seconds=2)
-    """The time between checks."""
-    timeout: PositiveDuration = timedelta(seconds=1)
-    """The time that one check may take."""
-    failures: Annotated[Count, between(1, MAX_COUNT)] = 3
-    """This many in a row fail the task."""
-    start_period: Duration = timedelta(seconds=30)
-    """The time that a new task has before failures count."""
-
-    def methods(self, scope: Scope) -> list[str]:
-        """Which of `http`, `tcp` and `command` the user asked for, validly or not."""
-        asked = {"http": self.http, "tcp": self.tcp, "command": self.command}
-        return [name for name, value in asked.items() if value or not scope.valid(name)]
-
-    @cross_check
-    def _one_method(self, scope: Scope) -> Violations:
-        methods = self.methods(scope)
-        if len(methods) != 1 and scope.valid("http", "tcp", "command"):
-            yield (), "needs exactly one of http: PATH, tcp: true and command: [...]"
-        elif methods == ["command"] and self.port is not None:
-            yield "port", "goes only with an http or tcp check"
-
-
-@model
-class ContentUse:
-    """A secret or a config, given to the task in one of two ways."""
-
-    name: Name
-    """The name of the secret or config."""
-    env: VariableName | None = None
-    """The variable to put it in."""
-    file: Annotated[str | None, Rule(values.check_target)] = None
-    """The path to put it at."""
-    mode: FileMode | None = None
-    """The permissions of the file. By default "0400", or "0444" for a config."""
-
-    @cross_check
-    def _variable_or_file(self, scope: Scope) -> Violations:
-        if bool(self.env) == bool(self.file) and scope.valid(()):
-            yield (), "needs exactly one of env: VARIABLE and file: PATH"
-        elif self.env and self.mode is not None and scope.valid(()):
-            yield "mode", "goes only with file: PATH; a variable has no permissions"
-
-
-@model
-class VolumeUse:
-    """Either the slot's own volume, by `name`, or a path on the node, by `host`."""
-
-    name: Name | None = None
-    """The slot's own volume of this name."""
-    host: Annotated[str | None, Rule(values.check_host_path)] = None
-    """A full path on the node, instead of a name."""
-    path: Annotated[str, Rule(values.check_mount_path)]
-    """Where the program finds it."""
-    read_only: bool = False
-    """Mount it read-only."""
-
-    @cross_check
-    def _name_or_host(self, scope: Scope) -> Violations:
-        if bool(self.name) == bool(self.host) and scope.valid(()):
-            yield (), "needs exactly one of name: NAME, for the slot's own, and host: PATH"
 
 
 @model

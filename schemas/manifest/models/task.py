@@ -10,9 +10,10 @@ from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_INIT_STEPS, MAX_SIDECARS
+from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.network import Network, Port
-from covey.schemas.manifest.models.program import NEEDS_IMAGE, Check, Program
+from covey.schemas.manifest.models.program import NEEDS_IMAGE, Program
 from covey.schemas.manifest.rules import (
     Name,
     Path,

@@ -4,7 +4,7 @@ import pytest
 
 from covey.cli.output.formats import as_json, as_yaml
 from covey.schemas.base import from_json, to_data, to_json
-from covey.schemas.manifest.models.program import ContentUse
+from covey.schemas.manifest.models.content_use import ContentUse
 from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.units import format_file_mode, parse_file_mode
 from tests.support.manifests import manifest, problem, read, spec_of

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.agent.health.probes import probe_port
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from covey.agent.health.readiness import READY, Readiness, after_probe, pause_before_probe
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 
 
 def test_misses_count_only_after_the_start_period_or_a_pass():

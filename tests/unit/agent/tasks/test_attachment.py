@@ -8,7 +8,7 @@ from covey.agent.tasks.attachment import new_attachment, reported, with_ports
 from covey.agent.tasks.launch import NodeContext, check_address, published_ports
 from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas.base import adapter
-from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.network import Backend
 from covey.schemas.protocol import Assignment

@@ -9,7 +9,9 @@ import pytest
 from covey.agent.drivers.base import Unstartable
 from covey.agent.tasks import mounts
 from covey.agent.tasks.mounts import Mounts
-from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
+from covey.schemas.manifest.models.content_use import ContentUse
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.protocol import Assignment
 

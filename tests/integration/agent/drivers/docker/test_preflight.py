@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from covey.agent.drivers.base import Mount, Published, Unstartable
-from covey.schemas.manifest.models.program import Capabilities, Check, Resources, VolumeUse
+from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.program import Capabilities, Resources
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import containers_of
 from tests.support.docker.engine import built_image, engine_client, file, folder, link

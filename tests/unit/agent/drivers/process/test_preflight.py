@@ -7,7 +7,10 @@ import pytest
 
 from covey.agent.drivers.base import Unstartable
 from covey.agent.drivers.process.preflight import check_launch
-from covey.schemas.manifest.models.program import Check, ContentUse, Resources, VolumeUse
+from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.content_use import ContentUse
+from covey.schemas.manifest.models.program import Resources
+from covey.schemas.manifest.models.volume_use import VolumeUse
 from tests.support.agent.process_driver import launch_of, needs_root
 
 DATA = (VolumeUse(name="data", path="/data"),)

@@ -1,0 +1,1 @@
+"""Reads Compose and Swarm stack files, and turns them into ordinary manifests."""

@@ -1,0 +1,1 @@
+"""Turns a loaded Compose project into manifests."""

@@ -1,0 +1,1 @@
+"""Reads Compose files as the Compose specification says. It knows nothing of manifests."""
