@@ -1,16 +1,15 @@
 """The entry points: finds the manifests in files or requests, and checks them as one set."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from io import BytesIO, TextIOWrapper
 from itertools import islice
 
 from covey.schemas.errors import closest, one_of, printable, quoted
 from covey.schemas.manifest.field_types import EXTENSION_PREFIX
-from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_FILE_BYTES
+from covey.schemas.manifest.limits import MAX_DOCUMENTS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.reader.decoding import decode
 from covey.schemas.manifest.reader.from_json import (
     NotJson,
     document_from_data,
@@ -31,7 +30,6 @@ from covey.schemas.manifest.reader.validation import validate
 from covey.schemas.manifest.rules import Path
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
-from covey.schemas.units import describe_size
 
 _NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
@@ -77,7 +75,7 @@ def decode_json(body: bytes) -> object:
     problems: list[Problem] = []
     report = Report(problems)
     try:
-        values = json_documents(_decode(body))
+        values = json_documents(decode(body))
         first = next(values, None)
         if first is None or next(values, None):
             raise ParseError("must be exactly one JSON value")
@@ -92,26 +90,13 @@ def decode_json(body: bytes) -> object:
     return value
 
 
-def _decode(raw: bytes) -> str:
-    """The YAML parser cannot take the bytes: it reads no UTF-32, and UTF-16 only with a mark."""
-    if len(raw) > MAX_FILE_BYTES:
-        raise ParseError(f"is larger than the limit of {describe_size(MAX_FILE_BYTES)}")
-    try:
-        text = TextIOWrapper(BytesIO(raw), json.detect_encoding(raw)).read()
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise ParseError("is not valid UTF-8 or UTF-16 text; save it as UTF-8", line) from None
-    # Files that were joined with `cat` keep their byte-order marks.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
 def _parse(name: str, raw: bytes) -> Iterator[Document]:
     """A file may hold JSON or YAML whatever its name, and standard input has no name.
 
     No parser reads both, since YAML has no `//` comments and no values in a row. And YAML in flow
     style can open just as JSON does.
     """
-    text, not_json = _decode(raw), None
+    text, not_json = decode(raw), None
     if _OPENS_LIKE_JSON.match(text):
         try:
             values = islice(json_documents(without_extensions(text)), MAX_DOCUMENTS + 1)
