@@ -10,7 +10,9 @@ from covey.schemas.names import check_label_key, check_label_value, check_node_n
 from covey.schemas.objects.node import Node
 
 LABEL_PREFIX = "node.labels."
-ATTRIBUTES = ("node.name", "node.arch", "node.os")
+ATTRIBUTES = ("node.name", "node.arch", "node.os", "node.role")
+ROLE_LABEL = "role"
+MANAGER, WORKER = "manager", "worker"
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _SWARM_NAMES = {
     "node.hostname": "node.name",
@@ -84,6 +86,8 @@ def attribute_of(node: Node, attribute: str) -> str | None:
             return node.status.arch
         case "node.os":
             return node.status.os
+        case "node.role":
+            return node.metadata.labels.get(ROLE_LABEL, WORKER)
         case _:
             return node.metadata.labels.get(attribute.removeprefix(LABEL_PREFIX))
 

@@ -66,6 +66,8 @@ class RestartPolicy:
     """Where the doubling stops."""
     attempts: Annotated[Count | None, between(0, MAX_COUNT, _NO_LIMIT)] = None
     """Restarts allowed, per slot and per version. Left out, there is no limit."""
+    window: PositiveDuration | None = None
+    """Count only the restarts within this time towards attempts. Left out, all of them count."""
 
     def with_defaults(self, given: Collection[str]) -> Self:
         raised = self.delay > self.max_delay and "maxDelay" not in given
@@ -117,8 +119,12 @@ class UpdatePolicy:
     """How many slots are updated or drained at a time."""
     order: Literal["stop-first", "start-first"] = "stop-first"
     """Whether the old task stops before the new one starts."""
+    delay: Duration | None = None
+    """The wait after one batch of slots is updated, before the next begins."""
     min_healthy: Annotated[Duration, Unambiguous] = timedelta(seconds=5)
     """How long a new task must stay ready."""
+    first_min_healthy: Annotated[Duration | None, Unambiguous] = None
+    """Takes the place of minHealthy in a service's first deployment."""
     deadline: PositiveDuration = timedelta(minutes=10)
     """The time allowed without progress before the deployment fails."""
     canaries: Annotated[Count, between(0, MAX_REPLICAS), Unambiguous] = 0
@@ -132,12 +138,14 @@ class UpdatePolicy:
 
     @cross_check
     def _time_to_succeed(self, scope: Scope) -> Violations:
-        if self.min_healthy >= self.deadline and scope.valid("minHealthy", "deadline"):
-            message = (
-                f"minHealthy ({format_duration(self.min_healthy)}) must be shorter than deadline "
-                f"({format_duration(self.deadline)}), or no deployment could succeed"
-            )
-            yield ("deadline" if scope.given("deadline") else "minHealthy"), message
+        waits = {"minHealthy": self.min_healthy, "firstMinHealthy": self.first_min_healthy}
+        for name, wait in waits.items():
+            if wait and wait >= self.deadline and scope.valid(name, "deadline"):
+                message = (
+                    f"{name} ({format_duration(wait)}) must be shorter than deadline "
+                    f"({format_duration(self.deadline)}), or no deployment could succeed"
+                )
+                yield ("deadline" if scope.given("deadline") else name), message
 
     @cross_check
     def _canaries_to_promote(self, scope: Scope) -> Violations:
