@@ -97,13 +97,14 @@ def _without_serving(task: TaskTemplate) -> TaskTemplate:
 def _needs_volume(step: InitStep, task: TaskTemplate) -> bool:
     """Whether it names a slot's volume, as `chown -R app /data` does. It would fail without it."""
     texts = " ".join((step.working_dir or "", *(text for _, text in step.templated_texts())))
-    names = (n for use in task.volumes if use.name for n in (use.path, volume_variable(use.name)))
+    own = ((use.path, name) for use in task.volumes if (name := use.slot_volume))
+    names = (n for path, name in own for n in (path, volume_variable(name)))
     return any(re.search(rf"(?<![\w.-]){re.escape(n.rstrip('/'))}(?![\w.-])", texts) for n in names)
 
 
 def _without_ports(program: P, ports: Mapping[str, str]) -> P:
-    volumes = tuple(use for use in program.volumes if not use.name)
-    return replace(_with_port_numbers(program, ports), check=None, volumes=volumes)
+    volumes = tuple(use for use in program.volumes if not use.slot_volume)
+    return replace(_with_port_numbers(program, ports), check=None, readiness=None, volumes=volumes)
 
 
 def _with_port_numbers(program: S, ports: Mapping[str, str]) -> S:

@@ -58,6 +58,7 @@ class InitStep:
             pull_secret=main.pull_secret if _registry(image) == _registry(main.image) else None,
             resources=Resources(),
             check=None,
+            readiness=None,
         )
 
     def templated_texts(self) -> Iterator[tuple[Path, str]]:

@@ -130,17 +130,17 @@ class JobSpec:
 
     @cross_check
     def _no_slot_volumes(self, scope: Scope) -> Violations:
-        message = "a job's slots do not outlast a run, so have no volumes; use host: PATH"
+        message = "a job's slots do not outlast a run, so have no volumes; add shared: true"
         for name, program in {None: self.task, **self.task.sidecars}.items():
             at = ("task", "sidecars", name) if name else ("task",)
             for index, volume in enumerate(program.volumes):
-                if volume.name and not volume.host:
+                if volume.slot_volume and not volume.host:
                     yield (*at, "volumes", index, "name"), message
 
     @cross_check
     def _only_what_can_be_laid_over(self, scope: Scope) -> Violations:
         task = self.task
-        own = {"ports": task.ports, "check": task.check, "network": task.network.mode}
+        own = {"ports": task.ports, **task.checks, "network": task.network.mode}
         for name in filter(own.get, own) if self.from_ else ():
             yield ("task", name), "does not go with from; write the whole task instead"
 

@@ -9,7 +9,7 @@ from covey.schemas.errors import quoted
 from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_CORES, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
-from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.check import Check, CheckKind
 from covey.schemas.manifest.models.content_use import ContentUse
 from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.manifest.rules import (
@@ -72,7 +72,9 @@ class Program:
     limits: Resources = field(default_factory=Resources, metadata=REPLACES)
     """Enforced on the node."""
     check: Check | None = field(default=None, metadata=IN_PLACE)
-    """How to tell that the program is ready: http, tcp or command."""
+    """How to tell that the program is ready: http, tcp or command. Failing it stops the task."""
+    readiness: Check | None = field(default=None, metadata=IN_PLACE)
+    """A check that never stops the task. While it fails, the task is not ready."""
     user: Annotated[str | None, Rule(values.check_user)] = field(default=None, metadata=REPLACES)
     """A name or a number, with an optional :GROUP."""
     working_dir: _Path | None = field(default=None, metadata=REPLACES)
@@ -100,6 +102,11 @@ class Program:
     def driver(self) -> str:
         return "docker" if self.image else "process"
 
+    @property
+    def checks(self) -> dict[CheckKind, Check]:
+        both: dict[CheckKind, Check | None] = {"check": self.check, "readiness": self.readiness}
+        return {kind: check for kind, check in both.items() if check}
+
     def is_process(self, scope: Scope) -> bool:
         """False too where it may have been meant as a container."""
         return bool(self.command) and not self.image and scope.valid("image")
@@ -121,7 +128,7 @@ class Program:
         for at, words in (
             (("entrypoint",), self.entrypoint),
             (("command",), self.command),
-            (("check", "command"), self.check and self.check.command),
+            *(((kind, "command"), check.command) for kind, check in self.checks.items()),
         ):
             yield from (((*at, index), word) for index, word in enumerate(words or ()))
         yield from ((("env", name), value) for name, value in self.env.items())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field, replace
 from datetime import timedelta
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
@@ -29,6 +29,7 @@ from covey.schemas.manifest.values import check_hostname, check_signal
 from covey.schemas.units import Duration
 
 _TASK_DIR = PurePosixPath("/covey/task")
+_P = TypeVar("_P", bound=Program)
 
 
 @model
@@ -85,8 +86,14 @@ class TaskTemplate(Program):
 
     @property
     def volume_names(self) -> frozenset[str]:
+        """The slot's own volumes."""
         uses = (use for program in self.programs.values() for use in program.volumes)
-        return frozenset(use.name for use in uses if use.name)
+        return frozenset(use.name for use in uses if use.name and not use.shared)
+
+    @property
+    def shared_volume_names(self) -> frozenset[str]:
+        uses = (use for program in (self, *self.sidecars.values()) for use in program.volumes)
+        return frozenset(use.name for use in uses if use.name and use.shared)
 
     @property
     def published(self) -> dict[str, str]:
@@ -123,16 +130,18 @@ class TaskTemplate(Program):
     def with_defaults(self, given: Collection[str]) -> Self:
         """Fills in the network's mode, a check's only port, and where a published port listens."""
 
-        def check_of(program: Program) -> Check | None:
-            check = program.check
+        def with_port(check: Check | None) -> Check | None:
             if check and (check.http or check.tcp) and check.port is None and len(self.ports) == 1:
                 return replace(check, port=next(iter(self.ports)))
             return check
 
-        sidecars = {key: replace(each, check=check_of(each)) for key, each in self.sidecars.items()}
+        def checked(each: _P) -> _P:
+            return replace(each, check=with_port(each.check), readiness=with_port(each.readiness))
+
+        sidecars = {key: checked(each) for key, each in self.sidecars.items()}
         network = replace(self.network, mode=self.network_mode)
         ports = {name: self._with_container(name, port) for name, port in self.ports.items()}
-        return replace(self, check=check_of(self), sidecars=sidecars, network=network, ports=ports)
+        return replace(checked(self), sidecars=sidecars, network=network, ports=ports)
 
     def _with_container(self, name: str, port: Port) -> Port:
         """A container listens on the published number, unless it is told where to listen.
@@ -141,7 +150,7 @@ class TaskTemplate(Program):
         """
         if not port.publish or port.container or port.host or self.network_mode == "host":
             return port
-        texts = (text for path, text in self.templated_texts() if path[0] != "check")
+        texts = (text for path, text in self.templated_texts() if path[0] not in self.checks)
         told = any(mentions_port(text, name) for text in texts)
         return port if told else replace(port, container=port.publish)
 
@@ -216,6 +225,18 @@ class TaskTemplate(Program):
         yield from _nested_mounts(shared, scope)
 
     @cross_check
+    def _volume_uses(self, scope: Scope) -> Violations:
+        shared = self.shared_volume_names
+        for at, program in self._programs_by_path():
+            for index, use in enumerate(program.volumes):
+                entry = (*at, "volumes", index)
+                if use.slot_volume in shared and scope.valid(entry):
+                    clash = f"{quoted(use.name or '')} is also a shared volume of this task"
+                    yield (*entry, "name"), f"{clash}; add shared: true, or use another name"
+                if use.sub_path and program.is_process(scope.at(*at)):
+                    yield (*entry, "subPath"), NEEDS_IMAGE
+
+    @cross_check
     def _known_templates(self, scope: Scope) -> Violations:
         yield from (("hostname", m) for m in self.template_mistakes(self.hostname or "", scope))
         steps = ((("init", index), step) for index, step in enumerate(self.init))
@@ -266,9 +287,11 @@ class TaskTemplate(Program):
 
     @cross_check
     def _checked_ports(self, scope: Scope) -> Violations:
-        for at, program in self._programs_by_path():
-            check, at_check, at_port = program.check, (*at, "check"), (*at, "check", "port")
-            if not check or check.methods(scope.at(*at_check)) not in (["http"], ["tcp"]):
+        programs = self._programs_by_path()
+        checks = {(*at, kind): c for at, each in programs for kind, c in each.checks.items()}
+        for at_check, check in checks.items():
+            at_port = (*at_check, "port")
+            if check.methods(scope.at(*at_check)) not in (["http"], ["tcp"]):
                 continue
             if not (scope.parsed("ports") and scope.valid(at_port)):
                 continue
