@@ -32,6 +32,7 @@ class Feature(StrEnum):
 
     JOBS = "jobs"
     INIT = "init"
+    STACKS = "stacks"
 
 
 def parse_allows(text: str) -> frozenset[str]:
@@ -109,8 +110,18 @@ def restrictions_needed(template: TaskTemplate) -> frozenset[Restriction]:
 
 def features_needed(template: TaskTemplate, *, for_run: bool) -> frozenset[Feature]:
     """Unlike a capability, a feature does not choose a global service's nodes. Its tasks wait."""
-    needs = {Feature.JOBS: for_run, Feature.INIT: bool(template.init)}
+    needs = {
+        Feature.JOBS: for_run,
+        Feature.INIT: bool(template.init),
+        Feature.STACKS: any(_stack_fields(template)),
+    }
     return frozenset(feature for feature, needed in needs.items() if needed)
+
+
+def _stack_fields(template: TaskTemplate) -> Iterator[object]:
+    """The values of the fields that only an agent with `Feature.STACKS` acts on."""
+    for program in (template, *template.sidecars.values()):
+        yield from (use.shared or use.sub_path for use in program.volumes)
 
 
 class NodeCapabilities(NamedTuple):
