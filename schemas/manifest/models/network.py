@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from covey.schemas.base import model
 from covey.schemas.errors import explained, quoted
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
-from covey.schemas.manifest.limits import MAX_ALIASES, MAX_ALLOW_FROM
+from covey.schemas.manifest.limits import MAX_ALIASES, MAX_ALLOW_FROM, MAX_JOINED_NETWORKS
+from covey.schemas.manifest.models.resolver import ONE_OR_MANY
 from covey.schemas.manifest.rules import (
     FromText,
     PortNumber,
@@ -25,6 +26,7 @@ from covey.schemas.names import NAME_PATTERN
 
 _LABEL = r"[a-z0-9](?:[a-z0-9_-]*[a-z0-9])?"
 _LONGEST_ALIAS = 63
+_LONGEST_NETWORK = 128
 
 
 def _read_publish(text: str) -> int:
@@ -76,6 +78,22 @@ def _check_client(text: str) -> str:
     raise ValueError(f"{quoted(text)} names no service or namespace; {explained(text, advice)}")
 
 
+def _check_network(text: str) -> str:
+    """Any name that Docker gives a network. Case matters, as it does there."""
+    if len(text) > _LONGEST_NETWORK or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", text):
+        advice = (
+            f"use up to {_LONGEST_NETWORK} letters, digits and . _ -, starting with a letter or "
+            "digit, one name to an entry"
+        )
+        raise ValueError(f"{quoted(text)} is not a network's name; {explained(text, advice)}")
+    return text
+
+
+_Networks = Annotated[
+    tuple[Annotated[str, Rule(_check_network)], ...],
+    ONE_OR_MANY,
+    at_most(MAX_JOINED_NETWORKS, "networks"),
+]
 _Aliases = Annotated[
     tuple[Annotated[str, Rule(_check_alias)], ...], at_most(MAX_ALIASES, "aliases")
 ]
@@ -133,6 +151,8 @@ class Network:
     """More names for the service, in its namespace."""
     allow_from: Annotated[_Clients | None, Unambiguous] = field(default=None, metadata=IN_PLACE)
     """Who may connect: SERVICE, NAMESPACE/SERVICE or NAMESPACE/*. By default, its namespace."""
+    join: Annotated[_Networks | None, Unambiguous] = field(default=None, metadata=IN_PLACE)
+    """Shared networks. Services and jobs of any namespace that join one reach each other."""
 
     def allowed(self, namespace: str) -> tuple[str, ...]:
         """Who may connect to a service of that namespace, each with its own namespace. Sorted."""
@@ -141,9 +161,10 @@ class Network:
 
     @cross_check
     def _distinct_entries(self, scope: Scope) -> Violations:
-        for name, entries in (("aliases", self.aliases), ("allowFrom", self.allow_from or ())):
+        lists = {"aliases": self.aliases, "allowFrom": self.allow_from, "join": self.join}
+        for name, entries in lists.items():
             seen: set[str] = set()
-            for index, entry in enumerate(entries):
+            for index, entry in enumerate(entries or ()):
                 if entry in seen and scope.valid((name, index)):
                     yield (name, index), f"{quoted(entry)} is listed twice"
                 seen.add(entry)

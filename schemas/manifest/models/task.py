@@ -14,6 +14,7 @@ from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.network import Network, Port
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Program
+from covey.schemas.manifest.models.resolver import DnsOptions, DnsSearch, DnsServers, ExtraHosts
 from covey.schemas.manifest.rules import (
     Name,
     Path,
@@ -65,6 +66,14 @@ class TaskTemplate(Program):
     # For a global service, the default is the node's name.
     hostname: Annotated[str | None, Rule(check_hostname)] = field(default=None, metadata=REPLACES)
     """A container's host name, by default SERVICE-SLOT. May hold templates."""
+    extra_hosts: ExtraHosts | None = field(default=None, metadata=REPLACES)
+    """More lines for the containers' /etc/hosts: an IP address, or host-gateway, by name."""
+    dns: DnsServers | None = field(default=None, metadata=REPLACES)
+    """The DNS servers for names that are not Covey's. By default the node's."""
+    dns_search: DnsSearch | None = field(default=None, metadata=REPLACES)
+    """The domains in which a short name is looked up. By default the node's."""
+    dns_options: DnsOptions | None = field(default=None, metadata=REPLACES)
+    """Options for the containers' /etc/resolv.conf, such as timeout:2. By default the node's."""
 
     @property
     def programs(self) -> dict[str | None, Program]:
@@ -83,6 +92,13 @@ class TaskTemplate(Program):
     @property
     def network_mode(self) -> Literal["host", "bridge"]:
         return self.network.mode or ("bridge" if self.image else "host")
+
+    @property
+    def lookup_fields(self) -> list[str]:
+        """The fields that are set, of those that change how names are looked up."""
+        values = self.extra_hosts, self.dns, self.dns_search, self.dns_options
+        names = "extraHosts", "dns", "dnsSearch", "dnsOptions"
+        return [name for name, value in zip(names, values, strict=True) if value]
 
     @property
     def volume_names(self) -> frozenset[str]:
@@ -200,6 +216,12 @@ class TaskTemplate(Program):
         programs = self._programs_by_path()
         if self.hostname and all(each.is_process(scope.at(*at)) for at, each in programs):
             yield "hostname", NEEDS_IMAGE
+
+    @cross_check
+    def _lookups_need_containers(self, scope: Scope) -> Violations:
+        if any(each.is_process(scope.at(*at)) for at, each in self._programs_by_path()):
+            message = "goes only with containers; give each program an image, or leave this out"
+            yield from ((name, message) for name in self.lookup_fields)
 
     @cross_check
     def _distinct_paths(self, scope: Scope) -> Violations:
