@@ -57,7 +57,7 @@ def _sidecar(name: str, program: Program) -> str:
 
 
 def _secret_or_config(use: ContentUse) -> str:
-    return f"{use.name} (${use.env})" if use.env else f"{use.name} ({use.file})"
+    return f"{use.name} (${use.env})" if use.env else f"{use.name} ({use.path})"
 
 
 def _volume(use: VolumeUse) -> str:

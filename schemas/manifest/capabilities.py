@@ -122,6 +122,7 @@ def _stack_fields(template: TaskTemplate) -> Iterator[object]:
     """The values of the fields that only an agent with `Feature.STACKS` acts on."""
     for program in (template, *template.sidecars.values()):
         yield from (use.shared or use.sub_path for use in program.volumes)
+        yield from (use.directory or use.owner for _, use in program.secrets_and_configs())
 
 
 class NodeCapabilities(NamedTuple):

@@ -39,14 +39,14 @@ def spec_for_tasks(job: JobSpec, service: ServiceSpec | None = None) -> ServiceS
 def laid_over(base: TaskTemplate, own: TaskTemplate) -> TaskTemplate:
     """Variables, files, volumes and sidecars add up, and `own` wins where both name one."""
     variables = {name for _, name in own.variables()}
-    paths = {use.file for _, use in own.secrets_and_configs()} | {use.path for use in own.volumes}
+    paths = {use.path for _, use in own.secrets_and_configs()} | {use.path for use in own.volumes}
     taken = (variables | paths) - {None}
     merged = _overridden(base, own)
     return replace(
         merged,
         env={name: text for name, text in base.env.items() if name not in variables} | own.env,
-        secrets=(*(u for u in base.secrets if (u.env or u.file) not in taken), *own.secrets),
-        configs=(*(u for u in base.configs if (u.env or u.file) not in taken), *own.configs),
+        secrets=(*(u for u in base.secrets if (u.env or u.path) not in taken), *own.secrets),
+        configs=(*(u for u in base.configs if (u.env or u.path) not in taken), *own.configs),
         volumes=(*(use for use in base.volumes if use.path not in paths), *own.volumes),
         sidecars=base.sidecars | own.sidecars,
         # A process has the host's network, which a container should not get without asking.

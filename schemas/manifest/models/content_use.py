@@ -1,8 +1,10 @@
 """How a program is given a secret or a config, as users write it."""
 
+import re
 from typing import Annotated
 
 from covey.schemas.base import model
+from covey.schemas.errors import explained, quoted
 from covey.schemas.manifest import values
 from covey.schemas.manifest.rules import (
     Name,
@@ -14,23 +16,46 @@ from covey.schemas.manifest.rules import (
 )
 from covey.schemas.units import FileMode
 
+_Target = Annotated[str | None, Rule(values.check_target)]
+
+
+def _check_owner(text: str) -> str:
+    if not re.fullmatch("[0-9]{1,20}(:[0-9]{1,20})?", text):
+        advice = 'use numbers, UID or UID:GID, as in "1000:1000"'
+        raise ValueError(f"{quoted(text)} is not an owner; {explained(text, advice)}")
+    return values.check_user(":".join(str(int(part)) for part in text.split(":")))
+
 
 @model
 class ContentUse:
-    """A secret or a config, given to the task in one of two ways."""
+    """A secret or a config, given to the task in one of three ways."""
 
     name: Name
     """The name of the secret or config."""
     env: VariableName | None = None
     """The variable to put it in."""
-    file: Annotated[str | None, Rule(values.check_target)] = None
+    file: _Target = None
     """The path to put it at."""
+    directory: _Target = None
+    """The path to unpack it at, if its value was made from a directory."""
     mode: FileMode | None = None
-    """The permissions of the file. By default "0400", or "0444" for a config."""
+    """Permissions. By default "0400", "0444" for a config, and "0644" for a directory's files."""
+    owner: Annotated[str | None, Rule(_check_owner)] = None
+    """The UID or UID:GID that the file or directory belongs to."""
+
+    @property
+    def path(self) -> str | None:
+        """Where it is mounted, unless it is a variable."""
+        return self.file or self.directory
 
     @cross_check
-    def _variable_or_file(self, scope: Scope) -> Violations:
-        if bool(self.env) == bool(self.file) and scope.valid(()):
-            yield (), "needs exactly one of env: VARIABLE and file: PATH"
-        elif self.env and self.mode is not None and scope.valid(()):
-            yield "mode", "goes only with file: PATH; a variable has no permissions"
+    def _one_way(self, scope: Scope) -> Violations:
+        if not scope.valid(()):
+            return
+        if sum(map(bool, (self.env, self.file, self.directory))) != 1:
+            yield (), "needs exactly one of env: VARIABLE, file: PATH and directory: PATH"
+        elif self.env:
+            if self.mode is not None:
+                yield "mode", "goes only with a file or a directory; a variable has no permissions"
+            if self.owner is not None:
+                yield "owner", "goes only with a file or a directory; a variable has no owner"

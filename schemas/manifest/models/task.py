@@ -338,14 +338,17 @@ class _Mount(NamedTuple):
     at: Path
     source: tuple[object, str | None, str | None]
     holds_others: bool
-    """Only a container's volume can have something else mounted inside it."""
+    """Only a container's volume or directory can have something else mounted inside it."""
 
 
 def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
-    """Each file and volume of the program, after the path that it is given."""
+    """Each file, directory and volume of the program, after the path that it is given."""
     for entry, use in program.secrets_and_configs():
         if use.file:
             yield use.file, _Mount((*at, *entry, "file"), (entry[0], use.name, None), False)
+        elif use.directory:
+            source = (entry[0], use.name, "directory")
+            yield use.directory, _Mount((*at, *entry, "directory"), source, bool(program.image))
     for index, volume in enumerate(program.volumes):
         if volume.path:
             source = ("volumes", volume.name, volume.host)
