@@ -120,7 +120,9 @@ def features_needed(template: TaskTemplate, *, for_run: bool) -> frozenset[Featu
 
 def _stack_fields(template: TaskTemplate) -> Iterator[object]:
     """The values of the fields that only an agent with `Feature.STACKS` acts on."""
+    yield template.sysctls
     for program in (template, *template.sidecars.values()):
+        yield program.container_options
         yield from (use.shared or use.sub_path for use in program.volumes)
         yield from (use.directory or use.owner for _, use in program.secrets_and_configs())
 

@@ -133,6 +133,9 @@ class _AsWritten(GenerateJsonSchema):
             one = properties[alias] | descriptions.get(field.name, {})
             for rule in field.of.rules:
                 one |= rule.json_schema
+            if field.of.item and field.of.item.is_model and field.of.item.parse:
+                entries = "additionalProperties" if field.of.key else "items"
+                one[entries] = {"if": _SCALARS["str"], "else": one[entries]}
             if field.of.item and field.of.parse:
                 one["type"] = ["array", *_SCALARS["str"]["type"]]
             if reference := one.pop("$ref", None):  # Draft 7 ignores whatever stands beside it.

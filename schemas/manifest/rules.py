@@ -34,7 +34,11 @@ class Rule:
 
 
 class FromText:
-    """In `Annotated`: how to read the field from text. For a list, that is a second spelling."""
+    """In `Annotated`: how to read the field from text.
+
+    For a list or a model that is a second spelling, and the function returns the text of each
+    entry, or of each field by its name.
+    """
 
     def __init__(self, func: Callable[[str], Any]) -> None:
         self.func = func

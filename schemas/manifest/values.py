@@ -29,8 +29,8 @@ _REPOSITORY = (
     r"(?:@(?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?"
 )
 _LONGEST_IMAGE = 512
-_ACCOUNT = r"\w[\w.-]{0,63}\$?"
-_USER = rf"(?a){_ACCOUNT}(?::{_ACCOUNT})?"
+ACCOUNT = r"\w[\w.-]{0,63}\$?"
+_USER = rf"(?a){ACCOUNT}(?::{ACCOUNT})?"
 _HIGHEST_ID = 2**31 - 1
 _LONGEST_PATH = 1024
 _CAPABILITIES = """

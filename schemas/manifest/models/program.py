@@ -9,6 +9,7 @@ from covey.schemas.errors import quoted
 from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_CORES, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
+from covey.schemas.manifest.models import container
 from covey.schemas.manifest.models.check import Check, CheckKind
 from covey.schemas.manifest.models.content_use import ContentUse
 from covey.schemas.manifest.models.volume_use import VolumeUse
@@ -97,6 +98,34 @@ class Program:
     """A container's Linux capabilities."""
     privileged: bool = field(default=False, metadata=REPLACES)
     """Run a privileged container. The node must allow that."""
+    tmpfs: container.TmpfsMounts | None = field(default=None, metadata=REPLACES)
+    """A container's directories in memory, each PATH[:OPTIONS] or a mapping."""
+    shm_size: container.SmallSize | None = field(default=None, metadata=REPLACES)
+    """The size of a container's /dev/shm. By default the Engine's, usually 64Mi."""
+    ulimits: container.Ulimits | None = field(default=None, metadata=REPLACES)
+    """A container's resource limits by name, such as nofile: a number, or soft and hard."""
+    pids_limit: container.PidsLimit | None = field(default=None, metadata=REPLACES)
+    """The most processes and threads that a container may have."""
+    labels: container.Labels | None = field(default=None, metadata=REPLACES)
+    """Labels on the container, for tools that ask the Engine."""
+    security_opt: container.SecurityOptions | None = field(default=None, metadata=REPLACES)
+    """A container's security options, such as no-new-privileges."""
+    devices: container.Devices | None = field(default=None, metadata=REPLACES)
+    """The node's devices that a container may use, each HOST[:PATH][:PERMISSIONS] or a mapping."""
+    group_add: container.Groups | None = field(default=None, metadata=REPLACES)
+    """More groups for a container's user, by name or number."""
+    pid: Literal["host"] | None = field(default=None, metadata=REPLACES)
+    """With host, a container sees the node's processes. The node must allow privileged."""
+    init_process: bool | None = field(default=None, metadata=REPLACES)
+    """Whether an init is a container's PID 1. By default it is, unless the program is an init."""
+    tty: bool | None = field(default=None, metadata=REPLACES)
+    """Give a container a terminal."""
+    stdin_open: bool | None = field(default=None, metadata=REPLACES)
+    """Keep a container's input open, so that a program that reads it waits."""
+    logging: container.Logging | None = field(default=None, metadata=REPLACES)
+    """Where the Engine sends a container's output."""
+    image_healthcheck: bool | None = field(default=None, metadata=REPLACES)
+    """With false, the image's HEALTHCHECK is not run."""
 
     @property
     def driver(self) -> str:
@@ -106,6 +135,27 @@ class Program:
     def checks(self) -> dict[CheckKind, Check]:
         both: dict[CheckKind, Check | None] = {"check": self.check, "readiness": self.readiness}
         return {kind: check for kind, check in both.items() if check}
+
+    @property
+    def container_options(self) -> list[str]:
+        """The names of the fields in use that only an Engine acts on."""
+        used = {
+            "tmpfs": self.tmpfs,
+            "shmSize": self.shm_size,
+            "ulimits": self.ulimits,
+            "pidsLimit": self.pids_limit,
+            "labels": self.labels,
+            "securityOpt": self.security_opt,
+            "devices": self.devices,
+            "groupAdd": self.group_add,
+            "pid": self.pid,
+            "initProcess": self.init_process is not None,
+            "tty": self.tty,
+            "stdinOpen": self.stdin_open,
+            "logging": self.logging,
+            "imageHealthcheck": self.image_healthcheck is False,
+        }
+        return [name for name in used if used[name]]
 
     def is_process(self, scope: Scope) -> bool:
         """False too where it may have been meant as a container."""
@@ -153,6 +203,7 @@ class Program:
                 "privileged": self.privileged,
             }
             yield from ((name, NEEDS_IMAGE) for name in used if used[name])
+            yield from ((name, NEEDS_IMAGE) for name in self.container_options)
 
     @cross_check
     def _limits(self, scope: Scope) -> Violations:

@@ -11,6 +11,7 @@ from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_INIT_STEPS, MAX_SIDECARS
 from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.container import Sysctls
 from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.network import Network, Port
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Program
@@ -66,6 +67,8 @@ class TaskTemplate(Program):
     # For a global service, the default is the node's name.
     hostname: Annotated[str | None, Rule(check_hostname)] = field(default=None, metadata=REPLACES)
     """A container's host name, by default SERVICE-SLOT. May hold templates."""
+    sysctls: Sysctls | None = field(default=None, metadata=REPLACES)
+    """Kernel settings of the task's containers, such as net.core.somaxconn."""
     extra_hosts: ExtraHosts | None = field(default=None, metadata=REPLACES)
     """More lines for the containers' /etc/hosts: an IP address, or host-gateway, by name."""
     dns: DnsServers | None = field(default=None, metadata=REPLACES)
@@ -224,6 +227,16 @@ class TaskTemplate(Program):
             yield from ((name, message) for name in self.lookup_fields)
 
     @cross_check
+    def _own_sysctls(self, scope: Scope) -> Violations:
+        programs = self._programs_by_path()
+        if self.sysctls and all(each.is_process(scope.at(*at)) for at, each in programs):
+            yield "sysctls", NEEDS_IMAGE
+        elif self.network_mode == "host" and scope.valid("image", ("network", "mode")):
+            message = "would change the node itself on the host's network; set it on the node"
+            names = (name for name in self.sysctls or () if name.startswith("net."))
+            yield from ((("sysctls", name), message) for name in names)
+
+    @cross_check
     def _distinct_paths(self, scope: Scope) -> Violations:
         """Each container has its own file system, but all programs share the task's directory."""
         shared: dict[PurePosixPath, _Mount] = {}
@@ -353,6 +366,9 @@ def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
         if volume.path:
             source = ("volumes", volume.name, volume.host)
             yield volume.path, _Mount((*at, "volumes", index, "path"), source, bool(program.image))
+    for index, tmpfs in enumerate(program.tmpfs or ()):
+        if tmpfs.path and program.image:
+            yield tmpfs.path, _Mount((*at, "tmpfs", index), ("tmpfs", None, None), True)
 
 
 def _nested_mounts(mounts: dict[PurePosixPath, _Mount], scope: Scope) -> Violations:

@@ -46,7 +46,7 @@ class _Reader:
         """What the node means as this type. None if it is invalid, which is then reported."""
         try:
             if of.is_model:
-                value = self._model(of.type, node, path)
+                value = self._model(of.type, _spelt_out(of, node), path)
             elif of.key and of.item:
                 value = self._mapping(of.key, of.item, node, path)
             elif of.item:
@@ -118,6 +118,13 @@ class _Reader:
             raise ValueError(f"must be a list, as in {example}, not {_describe(node)}")
         values = (self.value(item, entry, (*path, index)) for index, entry in enumerate(entries))
         return tuple(_or_placeholder(item, value) for value in values)
+
+
+def _spelt_out(of: FieldType, node: Node) -> Node:
+    """The mapping that a model's short form stands for. Any other node is returned as it is."""
+    if of.parse and isinstance(node.value, str) and not node.null:
+        return Node({name: Node(text) for name, text in of.parse(node.value).items()})
+    return node
 
 
 def _or_placeholder(of: FieldType, value: Any = None) -> Any:
