@@ -7,7 +7,7 @@ debian=(
     gcc libc6-dev musl-tools # The network tests' program, with each C library.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
     python3 python3-venv python3-pip util-linux # The base of Covey's own image.
-    prometheus redis-sentinel openssl postgresql
+    prometheus redis-sentinel openssl postgresql nginx
     podman rootlesskit uidmap # Other kinds of Engine.
     chromium fonts-dejavu-core libseccomp2
 )

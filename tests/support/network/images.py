@@ -37,15 +37,20 @@ def _root(name, lan):
 
 
 def load(name, machines):
+    root = _root(name, machines[0].lan)
+    load_root(name, root, machines, stop_signal="SIGINT" if name == "postgres" else None)
+
+
+def load_root(name, root, machines, stop_signal=None):
     """It has the same id on all of them, as one from a registry would."""
-    root, (first, *others) = _root(name, machines[0].lan), machines
+    first, *others = machines
     with first.engine() as engine:
         query = {"fromSrc": "-", "repo": name, "changes": root.instructions}
         _check(engine.post("/images/create", params=query, content=root.archive()))
-        if name == "postgres":  # An import cannot set this.
+        if stop_signal:  # An import cannot set this.
             made = _check(engine.post("/containers/create", json={"Image": name})).json()["Id"]
             query = {"container": made, "repo": name}
-            _check(engine.post("/commit", params=query, json={"StopSignal": "SIGINT"}))
+            _check(engine.post("/commit", params=query, json={"StopSignal": stop_signal}))
             _check(engine.delete(f"/containers/{made}", params={"v": 1}))
         saved = engine.get(f"/images/{name}/get").raise_for_status().content if others else b""
     for machine in others:

@@ -32,7 +32,9 @@ PROGRAMS = (
 )
 
 
-class _From(httpx2.HTTPTransport):
+class From(httpx2.HTTPTransport):
+    """Requests leave from this machine."""
+
     def __init__(self, machine, **options):
         super().__init__(**options)
         self._machine = machine
@@ -133,7 +135,7 @@ class World(Region):
         self.http = httpx2.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {self.token}"},
-            transport=_From(self.control, verify=trusted),
+            transport=From(self.control, verify=trusted),
             timeout=30,
             trust_env=False,
         )

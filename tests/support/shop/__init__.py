@@ -1,0 +1,1 @@
+"""examples/shop, on Engines in namespaces, where its files need no change."""
