@@ -1,10 +1,11 @@
 """The HTTP API as typed, async calls."""
 
 import builtins
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
+from covey.client.calls.apply import ApplyCalls
 from covey.client.calls.cluster import ClusterCalls
 from covey.client.calls.jobs import JobCalls
 from covey.client.calls.regions import RegionCalls
@@ -19,8 +20,6 @@ from covey.schemas import Job, Run, Service, Task, TaskTemplate
 from covey.schemas.api.backup import Backup, BadBackup, verified
 from covey.schemas.api.core import (
     MAX_WAIT_SECONDS,
-    Applied,
-    ApplyAnswer,
     Collected,
     Explanation,
     JobExplanation,
@@ -30,9 +29,6 @@ from covey.schemas.api.core import (
 )
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.api.findings import LastLines
-from covey.schemas.api.plan import Plan, PlanAnswer
-from covey.schemas.base import to_data
-from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import S
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
@@ -40,6 +36,7 @@ T = TypeVar("T")
 
 
 class Client(
+    ApplyCalls,
     SecretCalls,
     TaskCalls,
     ClusterCalls,
@@ -65,47 +62,6 @@ class Client(
     async def close(self) -> None:
         await self._transport.close()
 
-    async def apply(
-        self,
-        manifests: Iterable[AnyManifest | Mapping[str, Any]],
-        *,
-        if_generation: int | None = None,
-        skip_regions: Iterable[str] = (),
-        adopt: bool = False,
-    ) -> list[Applied]:
-        """Store all of the manifests or none. It does not wait for deployments or runs.
-
-        With `if_generation` there must be one manifest, and `Conflict` is raised unless its
-        object is at that generation. 0 means that it must not exist. A multi-region rollout
-        goes on without the `skip_regions`. With `adopt` it may take over another region's own
-        service of the same name.
-        """
-        query = {
-            "ifGeneration": if_generation,
-            "skipRegion": tuple(skip_regions),
-            "adopt": adopt or None,
-        }
-        body = _as_items(manifests)
-        answer = await self._transport.request(
-            ApplyAnswer, "POST", "/v1/apply", query=query, body=body
-        )
-        return list(answer.items)
-
-    async def plan(
-        self,
-        manifests: Iterable[AnyManifest | Mapping[str, Any]],
-        *,
-        skip_regions: Iterable[str] = (),
-        adopt: bool = False,
-    ) -> list[Plan]:
-        """What applying the manifests would do. Nothing is stored."""
-        query = {"skipRegion": tuple(skip_regions), "adopt": adopt or None}
-        body = _as_items(manifests)
-        answer = await self._transport.request(
-            PlanAnswer, "POST", "/v1/plan", query=query, body=body, held=MAX_WAIT_SECONDS
-        )
-        return list(answer.items)
-
     async def scale(
         self, service: str, replicas: int, *, namespace: str = DEFAULT_NAMESPACE
     ) -> Service:
@@ -123,6 +79,7 @@ class Client(
         """Delete anything but a task, run or deployment, and return it as it was. Tasks end later.
 
         A multi-region service goes from every region, each as it hears, or from `only_region`.
+        A stack takes its members with it.
         """
         path, query = path_of(kind, namespace, name), {"onlyRegion": only_region}
         return await self._transport.request(kind, "DELETE", path, query=query)
@@ -232,7 +189,3 @@ class Client(
     async def collect_garbage(self) -> Collected:
         """Delete all the history that can go, and wait until it has gone."""
         return await self._transport.request(Collected, "POST", "/v1/gc", held=MAX_WAIT_SECONDS)
-
-
-def _as_items(manifests: Iterable[AnyManifest | Mapping[str, Any]]) -> object:
-    return {"items": [dict(m) if isinstance(m, Mapping) else to_data(m) for m in manifests]}

@@ -14,6 +14,7 @@ from covey.schemas.objects.node import Availability, Node, NodeState
 from covey.schemas.objects.run import Run, RunState, Trigger
 from covey.schemas.objects.secrets import Config, Secret
 from covey.schemas.objects.service import Health, Service, ServiceVersion
+from covey.schemas.objects.stack import Stack
 from covey.schemas.objects.task import Desired, Task, TaskState
 from covey.schemas.objects.volume import Volume
 
@@ -44,6 +45,7 @@ __all__ = [
     "ServiceAddress",
     "ServiceSpec",
     "ServiceVersion",
+    "Stack",
     "Task",
     "TaskState",
     "TaskTemplate",

@@ -12,7 +12,7 @@ from covey.controllers.domain.jobs.templates import spec_for_tasks
 from covey.controllers.plan.runs import forecast
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Job, JobManifest, Service, ServiceSpec
-from covey.schemas.api.core import Applied
+from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.api.jobs import RunRequest
 from covey.schemas.api.plan import Plan, TaskCounts
 from covey.schemas.base import to_json
@@ -29,16 +29,22 @@ _FIRINGS_SHOWN = 3
 
 
 def apply_job(
-    view: View, manifest: JobManifest, awaits: tuple[str, ...], decision: Decision, moment: Moment
+    view: View,
+    manifest: JobManifest,
+    awaits: tuple[str, ...],
+    decision: Decision,
+    moment: Moment,
+    *,
+    new_input: bool = False,
 ) -> Applied:
     outcome = outcome_of(view.get(Job, manifest.metadata.key), manifest)
-    job, run, started = edits.apply(view, manifest, decision, moment, awaits)
+    job, run, started = edits.apply(view, manifest, decision, moment, awaits, new_input=new_input)
     return Applied(
         kind=manifest.kind,
         name=manifest.metadata.name,
         namespace=manifest.metadata.namespace,
         uid=job.metadata.uid,
-        outcome=outcome,
+        outcome=_outcome(outcome, new_input),
         generation=job.metadata.generation or 0,
         version=job.control.version,
         run=run and run.metadata.name,
@@ -47,10 +53,18 @@ def apply_job(
     )
 
 
-def plan_job(view: View, manifest: JobManifest, base: ServiceSpec | None, moment: Moment) -> Plan:
+def plan_job(
+    view: View,
+    manifest: JobManifest,
+    base: ServiceSpec | None,
+    moment: Moment,
+    *,
+    new_input: bool = False,
+) -> Plan:
     """`base` is the spec of the service that it is from, as the apply would leave that."""
-    job, run, started = edits.apply(view, manifest, Decision(), moment)
+    job, run, started = edits.apply(view, manifest, Decision(), moment, new_input=new_input)
     plan, schedule = plan_object(view, manifest), job.spec.schedule
+    plan = replace(plan, outcome=_outcome(plan.outcome, new_input))
     if schedule and not job.control.paused:
         times, zone = schedule.firings(moment.now), time_zone(schedule.time_zone)
         plan = replace(
@@ -68,6 +82,10 @@ def plan_job(view: View, manifest: JobManifest, base: ServiceSpec | None, moment
         reached=slots - sum(each.tasks for each in unfit),
         unfit=unfit,
     )
+
+
+def _outcome(of_manifest: Outcome, new_input: bool) -> Outcome:
+    return Outcome.UPDATED if new_input and of_manifest is Outcome.UNCHANGED else of_manifest
 
 
 def checked_request(owner: Job | Service, request: RunRequest) -> RunRequest:

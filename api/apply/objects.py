@@ -12,7 +12,7 @@ from covey.schemas.api.plan import Difference, Plan, TaskCounts
 from covey.schemas.base import adapter
 from covey.schemas.manifest.diff import Effect, field_changes
 from covey.schemas.objects.kind_info import AnyManifest
-from covey.schemas.objects.kinds import KINDS, Kind
+from covey.schemas.objects.kinds import KINDS, Kind, Stored
 
 
 def store_spec(
@@ -67,15 +67,19 @@ def plan_object(view: View, manifest: AnyManifest) -> Plan:
 
 def _differences(stored: Any, manifest: AnyManifest) -> Iterator[Difference]:
     """For a new object, the fields that are not at their defaults."""
-    wanted, spec = manifest.metadata, manifest.spec
-    before = replace(wanted, labels=stored.metadata.labels if stored else {})
-    changes = [*field_changes(before, wanted, "metadata.")]
-    changes += field_changes(stored.spec, spec, "spec.") if stored else ()
-    for path, old, new, _ in changes:
+    spec = manifest.spec
+    yield from label_changes(stored, manifest.metadata)
+    for path, old, new, _ in field_changes(stored.spec, spec, "spec.") if stored else ():
         yield Difference(path=path, old=old, new=new, effect=Effect.NONE)
     if stored is None:
         given = adapter(type(spec)).dump_python(spec, mode="json", exclude_defaults=True)
         yield from _fields_in("spec", given)
+
+
+def label_changes(stored: Stored | None, wanted: ManifestMetadata) -> Iterator[Difference]:
+    before = replace(wanted, labels=stored.metadata.labels if stored else {})
+    for path, old, new, _ in field_changes(before, wanted, "metadata."):
+        yield Difference(path=path, old=old, new=new, effect=Effect.NONE)
 
 
 def _fields_in(path: str, value: Any) -> Iterator[Difference]:

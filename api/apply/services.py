@@ -17,7 +17,7 @@ from covey.controllers.domain.services.versions import (
     current_version,
 )
 from covey.controllers.domain.volumes.changes import volumes_changed
-from covey.controllers.plan.planner import copy_of, plan_manifests
+from covey.controllers.plan.planner import plan_manifests
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, Outcome
@@ -59,13 +59,13 @@ def apply_service(
     )
 
 
-async def plan_services(context: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
-    """It runs in a thread, so that it does not hold up other requests."""
+async def plan_services(
+    context: ApiContext, view: View, manifests: Sequence[Manifest]
+) -> list[Plan]:
+    """It runs in a thread, so that it does not hold up other requests. `view` must be a copy."""
     if not manifests:
         return []
-    fresh = await context.fresh()
-    repinned = [_pin_changes(fresh, manifest) for manifest in manifests]
-    view = copy_of(fresh)  # The cache goes on changing its own view.
+    repinned = [_pin_changes(view, manifest) for manifest in manifests]
     job = partial(
         plan_manifests, view, manifests, Moment(context.bus.now(), Random()), region=context.region
     )
@@ -77,7 +77,7 @@ async def plan_services(context: ApiContext, manifests: Sequence[Manifest]) -> l
 
 
 def _pin_changes(view: View, manifest: Manifest) -> list[Difference]:
-    """A service that was rolled back to earlier secrets or configs takes the current ones."""
+    """The secrets and configs that the apply changes, or that the service was rolled back from."""
     service = view.get(Service, manifest.metadata.key)
     pinned = current_version(view, service).contents if service else {}
     current = current_revisions(view, manifest.metadata.namespace, manifest.spec)

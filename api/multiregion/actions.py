@@ -1,5 +1,7 @@
 """Rollout actions on a multi-region service, and its deletion."""
 
+from collections.abc import Iterable
+
 from fastapi import HTTPException
 from pydantic import Field
 
@@ -102,9 +104,10 @@ def request(
     return None
 
 
-async def precheck_deletion(context: ApiContext, key: str) -> Prechecks:
-    if federation_of(await context.fresh(), key, context.region):
-        return await precheck_regions(context, {key: None})
+async def precheck_deletions(context: ApiContext, keys: Iterable[str]) -> Prechecks:
+    view = await context.fresh()
+    if spanning := [key for key in keys if federation_of(view, key, context.region)]:
+        return await precheck_regions(context, dict.fromkeys(spanning))
     return Prechecks(context.region)
 
 

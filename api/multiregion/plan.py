@@ -18,12 +18,17 @@ from covey.schemas.api.regions import PrecheckItem
 
 
 async def plan_across(
-    context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
+    context: ApiContext,
+    copy: View,
+    manifests: Sequence[Manifest],
+    skip: Collection[str],
+    *,
+    adopt: bool,
 ) -> list[Plan]:
     """This region's plan for each manifest, with a row for each region of a multi-region one."""
     spanning = [manifest for manifest in manifests if manifest.spec.multiregion]
     plans, checks = await asyncio.gather(
-        plan_services(context, manifests), _ask_others(context, spanning, skip, adopt=adopt)
+        plan_services(context, copy, manifests), _ask_others(context, spanning, skip, adopt=adopt)
     )
     view = await context.fresh()
     return [

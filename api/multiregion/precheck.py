@@ -19,6 +19,7 @@ from covey.controllers.domain.regions.plans import adoption_needed, has_part
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.versions import current_version, version_spec
+from covey.controllers.plan.planner import copy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import JobSpec, Manifest, Service, ServiceSpec
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
@@ -88,7 +89,7 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
             for index, item in enumerate(asked.items)
             if item.manifest and not results[index].problem
         }
-        plans = await plan_services(context, [*accepted.values()])
+        plans = await plan_services(context, copy_of(view), [*accepted.values()])
         for index, found in zip(accepted, plans, strict=True):
             results[index] = replace(results[index], forecast=found)
     return results

@@ -12,7 +12,8 @@ from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import strangers
 from covey.controllers.domain.jobs.indexes import RunsByJob
-from covey.schemas import Deployment, Job, Run, Service
+from covey.controllers.domain.stacks import as_it_stands
+from covey.schemas import Deployment, Job, Run, Service, Stack
 from covey.schemas.api.core import MAX_WAIT_SECONDS
 from covey.schemas.api.served import served_deployment, with_served_status
 from covey.schemas.errors import closest, quoted
@@ -111,6 +112,8 @@ def served(context: ApiContext, obj: S, leaders: frozenset[str]) -> S:
         return cast("S", with_served_status(obj, leaders))
     if isinstance(obj, Deployment):
         return cast("S", served_deployment(obj, context.region))
+    if isinstance(obj, Stack):
+        return cast("S", as_it_stands(context.cache.view, obj))
     return obj
 
 

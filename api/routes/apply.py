@@ -6,35 +6,36 @@ only for a service that is, or was, a multi-region one.
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
-from random import Random
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from covey.api.apply.admission import admit, admit_ports_and_names, parse_manifests
-from covey.api.apply.dependencies import Application, among, in_order
-from covey.api.apply.jobs import apply_job, plan_job
-from covey.api.apply.objects import apply_object, plan_object
-from covey.api.apply.services import apply_service, is_federated, plan_services
+from covey.api.apply.admission import admit, parse_manifests
+from covey.api.apply.contents import new_values
+from covey.api.apply.dependencies import among
+from covey.api.apply.groundwork import ApplyRequest, Groundwork, lay_groundwork
+from covey.api.apply.jobs import apply_job
+from covey.api.apply.objects import apply_object
+from covey.api.apply.plan import plan_request
+from covey.api.apply.services import apply_service, is_federated
+from covey.api.apply.stacks import StackQuery, precheck_members
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.multiregion.apply import admit_across, apply_across
-from covey.api.multiregion.peers import precheck_regions
-from covey.api.multiregion.plan import plan_across
+from covey.api.multiregion.peers import Prechecks, precheck_regions
 from covey.api.multiregion.state import planned_service
 from covey.api.read.objects import object_response
-from covey.api.server.inputs import Context, Name, Parameters, read_json
+from covey.api.server.inputs import Context, Name, read_json
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
-from covey.controllers.plan.planner import copy_of
+from covey.controllers.domain.stacks import membership
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import JobManifest, Manifest, Service
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
-from covey.schemas.api.plan import Plan, PlanAnswer
+from covey.schemas.api.plan import PlanAnswer
 from covey.schemas.errors import NotAllowed, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
@@ -46,16 +47,13 @@ router = APIRouter(prefix="/v1")
 _MANIFESTS = request_body(*MANIFESTS.values(), listed=True)
 
 
-class RegionsQuery(Parameters):
+class PlanQuery(StackQuery):
     skip_regions: list[Name] = Field(
         default=[], alias="skipRegion", description="A multi-region rollout goes on without these."
     )
-    adopt: bool = Field(
-        default=False, description="Take over another region's own service of the same name."
-    )
 
 
-class ApplyQuery(RegionsQuery):
+class ApplyQuery(PlanQuery):
     if_generation: int | None = Field(
         default=None,
         ge=0,
@@ -71,7 +69,7 @@ async def apply(
 ) -> ApplyAnswer:
     """Create or update several objects in one commit: all of them, or none."""
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
-    return ApplyAnswer(items=await _apply(context, manifests, query))
+    return await _apply(context, manifests, query)
 
 
 @router.put(
@@ -97,7 +95,9 @@ async def put_service(
     if [(each.kind, each.metadata.key) for each in manifests] != [("Service", key)]:
         message = f"must name the service in the URL, {quoted(name)} in {quoted(namespace)}"
         raise InvalidManifest([Problem(path="metadata", message=message)])
-    [applied] = await _apply(context, manifests, query)
+    if query.stack:
+        raise InvalidManifest([Problem(path="stack", message="goes only with /v1/apply")])
+    [applied] = (await _apply(context, manifests, query)).items
     if applied.rollout and not applied.uid:
         federation = (await context.fresh()).get(Federation, key)
         if federation and federation.plan.id == applied.rollout:
@@ -109,53 +109,25 @@ async def put_service(
 @router.post("/plan", openapi_extra=_MANIFESTS)
 @requires(Access.READ)
 async def plan(
-    context: Context, request: Request, query: Annotated[RegionsQuery, Query()]
+    context: Context, request: Request, query: Annotated[PlanQuery, Query()]
 ) -> PlanAnswer:
     """Say what applying the same body would do. Nothing is stored."""
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
-    manifests = await _admitted(context, manifests, query)
-    skipped = context.region in query.skip_regions
-    view = await context.fresh()
-    admit_ports_and_names(view, manifests, skipped=skipped)
-    in_order(view, manifests)
-    services = [each for each in manifests if isinstance(each, Manifest)]
-    if any(service.spec.multiregion for service in services):
-        plans = iter(await plan_across(context, services, query.skip_regions, adopt=query.adopt))
-    else:
-        plans = iter(await plan_services(context, services))
-    view = await context.fresh()
-    if any(isinstance(each, JobManifest) for each in manifests):
-        view = copy_of(view)  # Their tasks are tried out on it.
-    application, moment = Application(view, manifests), Moment(context.bus.now(), Random())
-
-    def plan_one(manifest: AnyManifest) -> Plan:
-        if isinstance(manifest, JobManifest):
-            return plan_job(view, manifest, application.base_of(manifest), moment)
-        return next(plans) if isinstance(manifest, Manifest) else plan_object(view, manifest)
-
-    items: list[Plan] = []
-    for manifest in manifests:
-        items.append(plan_one(manifest))
-        await asyncio.sleep(0)  # A long plan must not hold up other requests.
-    begun = [bool(each.next_version or each.starts_run) for each in items]
-    busy = {m.metadata.key for m, begins in zip(manifests, begun, strict=True) if begins}
-    waiting = zip(manifests, items, begun, strict=True)
-    return PlanAnswer(
-        items=tuple(replace(p, awaits=among(m, busy)) if begins else p for m, p, begins in waiting)
-    )
+    admitted = await _admitted(context, manifests, query)
+    return await plan_request(context, admitted, query.skip_regions, adopt=query.adopt)
 
 
 async def _apply(
     context: ApiContext, manifests: Sequence[AnyManifest], query: ApplyQuery
-) -> tuple[Applied, ...]:
+) -> ApplyAnswer:
     for manifest in manifests:
         write = RESOURCES[KINDS[manifest.kind]].write
         caller().require(write or Access.ADMIN, manifest.metadata.namespace)
     if query.if_generation is not None and len(manifests) != 1:
         message = f"ifGeneration goes with exactly one manifest, not {len(manifests)}"
         raise InvalidManifest([Problem(path="items", message=message)])
-    manifests = await _admitted(context, manifests, query)
-    checks = None
+    request = await _admitted(context, manifests, query)
+    manifests, checks = request.manifests, None
     if spanning := [m for m in manifests if isinstance(m, Manifest) and m.spec.multiregion]:
         wanted = {manifest.metadata.key: manifest for manifest in spanning}
         checks = await precheck_regions(
@@ -163,10 +135,14 @@ async def _apply(
         )
         checks.require_consent(spanning)
 
-    def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
-        def apply_one(manifest: AnyManifest, awaits: tuple[str, ...]) -> Applied:
+    def decide(view: View, decision: Decision, moment: Moment) -> ApplyAnswer:
+        def apply_one(index: int, ground: Groundwork, awaits: tuple[str, ...]) -> Applied:
+            manifest = manifests[index]
+            if index in ground.values:
+                return ground.values[index].applied
             if isinstance(manifest, JobManifest):
-                return apply_job(view, manifest, awaits, decision, moment)
+                new_input = ground.has_new_input(manifest)
+                return apply_job(view, manifest, awaits, decision, moment, new_input=new_input)
             if not isinstance(manifest, Manifest):
                 return apply_object(view, manifest, decision, moment)
             if checks and manifest.spec.multiregion:
@@ -175,31 +151,38 @@ async def _apply(
 
         if query.if_generation is not None:
             _require_generation(view, manifests[0], query.if_generation)
-        admit_ports_and_names(view, manifests, skipped=context.region in query.skip_regions)
         applied: dict[int, Applied] = {}
         busy: set[str] = set()
-        for index in in_order(view, manifests):
-            manifest = manifests[index]
-            done = applied[index] = apply_one(manifest, among(manifest, busy))
-            if done.deployment or done.rollout or done.run:
-                busy.add(manifest.metadata.key)
-        return tuple(applied[index] for index in sorted(applied))
+        with view.supposing() as suppose:
+            ground = lay_groundwork(context, view, suppose, request, decision, moment)
+            for index in ground.order:
+                done = applied[index] = apply_one(index, ground, among(manifests[index], busy))
+                if done.deployment or done.rollout or done.run:
+                    busy.add(manifests[index].metadata.key)
+            items = tuple(applied[index] for index in sorted(applied))
+            stack = ground.store_stack(view, [each.uid for each in items], decision, moment)
+        return ApplyAnswer(items=items, stack=stack)
 
     return await context.write(decide)
 
 
 async def _admitted(
-    context: ApiContext, manifests: Sequence[AnyManifest], query: RegionsQuery
-) -> Sequence[AnyManifest]:
-    """The manifests to plan or apply, if this region alone finds nothing against them."""
+    context: ApiContext, manifests: Sequence[AnyManifest], query: PlanQuery
+) -> ApplyRequest:
+    """What to plan or apply, if this region alone finds nothing against it."""
     view = await context.fresh()
     admit(view, manifests)
     services = (each for each in manifests if isinstance(each, Manifest))
     if query.skip_regions or any(
         each.spec.multiregion or is_federated(view, each.metadata.key) for each in services
     ):
-        return admit_across(view, context.region, manifests, query.skip_regions)
-    return manifests
+        manifests = admit_across(view, context.region, manifests, query.skip_regions)
+    stack, deletions = query.request(manifests), Prechecks(context.region)
+    if stack and stack.prune:
+        pruned = membership(view, stack, manifests).pruned
+        deletions = await precheck_members(context, stack.namespace, pruned)
+    values = await new_values(context, manifests)
+    return ApplyRequest(manifests, values, stack, deletions, context.region in query.skip_regions)
 
 
 def _require_generation(view: View, manifest: AnyManifest, expected: int) -> None:

@@ -16,7 +16,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.nodes import remove_node
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Config, Node, Secret, Service, Task, Volume
+from covey.schemas import Config, Node, Secret, Service, Stack, Task, Volume
 from covey.schemas.api.core import ObjectList, ServedKinds
 from covey.schemas.api.events import after_commit
 from covey.schemas.objects.kind_info import Access, Resource
@@ -26,7 +26,7 @@ from covey.schemas.objects.region import Region
 
 router = APIRouter(prefix="/v1")
 
-_OWN_DELETE_ROUTE = (Service, Region)
+_OWN_DELETE_ROUTE = (Service, Stack, Region)
 _DELETE_NOTES: dict[Kind, str] = {
     Node: "Its tasks are orphaned afterwards.",
     Volume: "Its slot may then start anywhere, empty. The data stays in its agent's `volumes/UID`.",

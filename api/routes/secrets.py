@@ -2,7 +2,6 @@
 
 import base64
 import json
-from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Annotated
 
@@ -23,11 +22,11 @@ from covey.schemas.base import adapter
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES
-from covey.schemas.objects.secrets import MAX_VALUE_BYTES, TOO_LARGE
+from covey.schemas.objects.secrets import MAX_VALUE_BYTES, TOO_LARGE, check_value
 
 router = APIRouter(prefix="/v1")
 
-_IF_MEANT = "nothing was changed. If that is meant, add --allow-empty (allowEmpty in the API)"
+_ALLOW_EMPTY = "--allow-empty (allowEmpty in the API)"
 
 
 class SetQuery(Parameters):
@@ -82,9 +81,10 @@ def _add_routes(kind: type[Secret | Config]) -> None:
         value = _value_in(await read_body(request))
         if len(value) > MAX_VALUE_BYTES:
             raise HTTPException(413, TOO_LARGE)
-        if not (value.removeprefix(BOM_UTF8).strip() or query.allow_empty):
-            what = "only white space, as from `echo` of an unset variable" if value else "empty"
-            raise InvalidManifest([Problem(path="", message=f"the value is {what}; {_IF_MEANT}")])
+        try:
+            check_value(value, allow_empty=query.allow_empty, flag=_ALLOW_EMPTY)
+        except ValueError as error:
+            raise InvalidManifest([Problem(message=str(error))]) from None
         outcome, retried = await set_value(context, kind, namespace, name, value)
         view = await context.fresh()
         obj = find(view, kind, namespace, name)

@@ -72,7 +72,7 @@ async def delete_service(context: Context, namespace: Name, name: Name, query: O
     key, only, here = object_key(namespace, name), query.only_region, context.region
     checks = Prechecks(here)
     if only is None and is_federated(await context.fresh(), key):
-        checks = await multiregion.precheck_deletion(context, key)
+        checks = await multiregion.precheck_deletions(context, [key])
 
     def decide(view: View, decision: Decision, moment: Moment) -> Service:
         if only is not None:

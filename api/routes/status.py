@@ -1,5 +1,6 @@
 """Whether everything that should be running is running."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
+from covey.api.context import ApiContext
 from covey.api.read.objects import find, fresh_for, may_be_forgotten, served
 from covey.api.server.inputs import Context, Name, Parameters
 from covey.api.server.responses import encode, list_response
@@ -15,7 +17,7 @@ from covey.controllers.domain.alarms import alarms
 from covey.controllers.domain.jobs.health import job_report
 from covey.controllers.domain.network_health.alarms import network_alarms
 from covey.controllers.registry import CONTROLLER_NAMES
-from covey.schemas import Health, Job, Service
+from covey.schemas import Health, Job, Service, Stack
 from covey.schemas.api.core import ControllerStatus, RegionStatus
 from covey.schemas.api.job_reports import JobHealth, JobReport
 from covey.schemas.base import adapter, to_data
@@ -59,7 +61,17 @@ async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -
         unreachable=[to_document(context.cache.with_revision(peer)) for peer in unreachable],
         alarms=list(map(to_data, raised)),
         jobs=adapter(list[JobReport]).dump_python(jobs, mode="json"),
+        unpruned=[to_document(each) for each in _unpruned(context, query, leaders)],
     )
+
+
+def _unpruned(context: ApiContext, query: StatusQuery, leaders: frozenset[str]) -> Iterator[Stack]:
+    namespace = query.namespace or (query.service and DEFAULT_NAMESPACE)
+    for stack in _visible(context.cache.view, Stack, namespace):
+        if stack.spec.left:
+            stack = served(context, stack, leaders)
+            if any(query.service in (None, each.name) for each in stack.spec.left):
+                yield stack
 
 
 def _chosen(view: View, query: StatusQuery) -> tuple[list[Service], list[Job]]:

@@ -1,7 +1,7 @@
 """Writing the values of secrets and configs, and encrypting them anew."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from covey.api.apply.objects import store_spec
@@ -27,10 +27,51 @@ _SERVICES_PER_COMMIT = 20
 """Each adds two copies of its spec to an entry that is published whole."""
 
 
+@dataclass(frozen=True)
+class NewValue:
+    kind: type[Secret | Config]
+    metadata: ManifestMetadata
+    value: bytes = field(repr=False)
+    same_as: str | None = None
+    """A revision that is known to hold it."""
+
+
 async def read_value(context: ApiContext, obj: Secret | Config) -> bytes:
     """`obj` is of the present view, with no `await` since."""
     revision = context.cache.view.all(ContentRevision)[obj.spec.revision]
     return open_value(revision, await context.bus.private(revision.value_id), context.keyring)
+
+
+async def compared(context: ApiContext, new: NewValue) -> NewValue:
+    """With the revision that holds this very value, if that is the current one."""
+    if before := (await context.fresh()).get(new.kind, new.metadata.key):
+        with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
+            if await read_value(context, before) == new.value:
+                return replace(new, same_as=before.spec.revision)
+    return new
+
+
+def store_value(
+    view: View, new: NewValue, keyring: Keyring, decision: Decision, moment: Moment
+) -> tuple[Secret | Config, Outcome]:
+    wanted, stored = new.metadata, view.get(new.kind, new.metadata.key)
+    if stored and stored.spec.revision == new.same_as:
+        spec = stored.spec
+        if stored.metadata.labels == wanted.labels:
+            decision.guard(stored, "spec")  # It must still be so when the rest is stored.
+            return stored, Outcome.UNCHANGED
+    else:
+        uid, content = moment.new_uid(), content_key(new.kind, wanted.name)
+        key = _encrypting_key(view, keyring) if new.kind is Secret else None
+        revision = ContentRevision(
+            metadata=Metadata(name=uid, uid=uid, created_at=moment.now),
+            spec=RevisionSpec(namespace=wanted.namespace, content=content, key=key),
+        )
+        decision.create(revision)
+        decision.private[revision.value_id] = seal_value(revision, new.value, keyring)
+        spec = ContentSpec(revision=uid, updated_at=moment.now)
+    metadata = store_spec(view, new.kind, wanted, spec, decision, moment)
+    return new.kind(metadata=metadata, spec=spec), Outcome.UPDATED if stored else Outcome.CREATED
 
 
 async def set_value(
@@ -41,26 +82,13 @@ async def set_value(
     With the outcome come the services that try the same value again.
     """
     wanted, content = ManifestMetadata(name=name, namespace=namespace), content_key(kind, name)
-    same = None
-    if before := (await context.fresh()).get(kind, wanted.key):
-        with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
-            same = before.spec.revision if await read_value(context, before) == value else None
+    new = await compared(context, NewValue(kind, wanted, value))
 
     def decide(view: View, decision: Decision, moment: Moment) -> Outcome:
         stored = view.get(kind, wanted.key)
-        if stored and stored.spec.revision == same:
-            return Outcome.UNCHANGED
-        uid = moment.new_uid()
-        key = _encrypting_key(view, context.keyring) if kind is Secret else None
-        revision = ContentRevision(
-            metadata=Metadata(name=uid, uid=uid, created_at=moment.now),
-            spec=RevisionSpec(namespace=namespace, content=content, key=key),
-        )
-        decision.create(revision)
-        decision.private[revision.value_id] = seal_value(revision, value, context.keyring)
-        spec = ContentSpec(revision=uid, updated_at=moment.now)
-        store_spec(view, kind, wanted, spec, decision, moment)
-        return Outcome.UPDATED if stored else Outcome.CREATED
+        labelled = replace(wanted, labels=stored.metadata.labels) if stored else wanted
+        storing = replace(new, metadata=labelled)
+        return store_value(view, storing, context.keyring, decision, moment)[1]
 
     outcome = await context.write(decide)
     users = sorted(context.cache.view.index(ServicesByContent).using(namespace, content))

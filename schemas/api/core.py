@@ -9,6 +9,7 @@ from pydantic import Field
 
 from covey.schemas.api.findings import Alarm, Finding
 from covey.schemas.api.job_reports import JobReport
+from covey.schemas.api.stacks import StackChanges
 from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.problems import Problem
@@ -19,6 +20,7 @@ from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.run import RunState, RunStatus
 from covey.schemas.objects.service import Service, ServiceStatus
+from covey.schemas.objects.stack import Stack
 from covey.schemas.units import Duration
 
 T = TypeVar("T")
@@ -27,6 +29,9 @@ MAX_WAIT_SECONDS = 60
 
 KindName = Annotated[str, Field(exclude_if=lambda kind: kind == "Service")]
 """Left out of the JSON for a Service."""
+ServiceNames = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
+OfStack = Annotated[StackChanges | None, Field(exclude_if=lambda stack: stack is None)]
+"""Only if the request named a stack."""
 
 
 @model
@@ -118,11 +123,14 @@ class Applied:
     or one whose outcome is unknown."""
     paused: bool = False
     """For a job: its schedule stays paused."""
+    redeploys: ServiceNames = ()
+    """For a secret or config, the services outside this apply that now take its new value."""
 
 
 @model
 class ApplyAnswer:
     items: tuple[Applied, ...]
+    stack: OfStack = None
 
 
 @model
@@ -229,6 +237,8 @@ class RegionStatus:
     """Joined regions that do not answer. They have no bearing on `healthy`."""
     alarms: tuple[Alarm, ...] = ()
     jobs: tuple[JobReport, ...] = ()
+    unpruned: tuple[Stack, ...] = ()
+    """Stacks with members that have left their files. They have no bearing on `healthy`."""
 
 
 @model

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from covey.schemas.api.core import KindName, Outcome
+from covey.schemas.api.core import KindName, OfStack, Outcome, ServiceNames
 from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.volume_changes import VolumeChanges
@@ -83,6 +83,8 @@ class Plan:
     """For a job: the apply would start a run."""
     firings: tuple[datetime, ...] = ()
     """For a job with a schedule that is not paused, the next three, in the schedule's zone."""
+    redeploys: ServiceNames = ()
+    """For a secret or config, the services outside this plan that would take its new value."""
     regions: "tuple[RegionPlan, ...]" = ()
     """For a multi-region manifest, every region in order. The rest is the answering region's."""
 
@@ -114,3 +116,4 @@ class RegionPlan:
 @model
 class PlanAnswer:
     items: tuple[Plan, ...]
+    stack: OfStack = None

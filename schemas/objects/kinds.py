@@ -35,6 +35,7 @@ from covey.schemas.objects.region import Region
 from covey.schemas.objects.run import Run
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret
 from covey.schemas.objects.service import ImagePins, Service, ServiceVersion
+from covey.schemas.objects.stack import Stack
 from covey.schemas.objects.strangers import Strangers
 from covey.schemas.objects.task import Task
 from covey.schemas.objects.token import Token
@@ -176,6 +177,13 @@ REGISTRY: tuple[KindInfo, ...] = (
         check_name=check_generated_name,
     ),
     _dispatchers_record(ReceiptCall),
+    Resource(
+        Stack,
+        written_by_users(),
+        plural="stacks",
+        write=Access.DEPLOY,
+        columns=(Column("GENERATION", "metadata.generation"), Column("BY", "metadata.changedBy")),
+    ),
     KindInfo(RemovedNode, _immutable(RemovedNode, {API}, _NOBODY)),
     KindInfo(Sweep, _immutable(Sweep, {API}, _REAPER)),
     Resource(

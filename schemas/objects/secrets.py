@@ -1,5 +1,6 @@
 """Secrets and configs. The objects say what there is; the values are never in them."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -69,6 +70,16 @@ class HeldKeys:
 
     metadata: Metadata
     spec: HeldKeysSpec
+
+
+def check_value(value: bytes, *, allow_empty: bool, flag: str = "allowEmpty: true") -> bytes:
+    """`flag` is how the caller's users allow an empty value."""
+    if len(value) > MAX_VALUE_BYTES:
+        raise ValueError(TOO_LARGE)
+    if not (value.removeprefix(BOM_UTF8).strip() or allow_empty):
+        what = "only white space, as from `echo` of an unset variable" if value else "empty"
+        raise ValueError(f"the value is {what}; nothing was changed. If that is meant, add {flag}")
+    return value
 
 
 def secret_key(name: str) -> str:

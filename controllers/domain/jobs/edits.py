@@ -32,15 +32,20 @@ def apply(
     decision: Decision,
     moment: Moment,
     awaits: tuple[str, ...] = (),
+    *,
+    new_input: bool = False,
 ) -> AppliedJob:
-    """Store a checked manifest, and start a run if its work has yet to be done."""
+    """Store a checked manifest, and start a run if its work has yet to be done.
+
+    `new_input` says that the same apply changes a secret or config that it uses, which is new work.
+    """
     wanted, spec = manifest.metadata, manifest.spec
     own = spec_for_tasks(spec)
     revisions = current_revisions(view, wanted.namespace, own)
     if problem := why_unusable(view, wanted.namespace, own, revisions):
         raise NotAllowed(f"{wanted.name} {problem}")
     stored = view.get(Job, wanted.key)
-    job = _edited(stored, manifest, moment)
+    job = _edited(stored, manifest, moment, new_input)
     run, started = _run_for(view, job, moment, awaits) if spec.runs_on_apply else (None, False)
     control = replace(job.control, run=run.metadata.name) if run else job.control
     if stored:
@@ -53,14 +58,14 @@ def apply(
     return AppliedJob(job, run if run and run.status.state != RunState.SUCCEEDED else None, started)
 
 
-def _edited(stored: Job | None, manifest: JobManifest, moment: Moment) -> Job:
+def _edited(stored: Job | None, manifest: JobManifest, moment: Moment, new_input: bool) -> Job:
     wanted, spec = manifest.metadata, manifest.spec
     if stored is None:
         metadata = moment.new_metadata(
             wanted.name, wanted.namespace, generation=1, labels=wanted.labels
         )
         return Job(metadata=metadata, spec=spec, control=JobControl(since=moment.now))
-    if (stored.metadata.labels, stored.spec) == (wanted.labels, spec):
+    if (stored.metadata.labels, stored.spec) == (wanted.labels, spec) and not new_input:
         return stored
     generation = (stored.metadata.generation or 0) + 1
     metadata = replace(
@@ -68,7 +73,7 @@ def _edited(stored: Job | None, manifest: JobManifest, moment: Moment) -> Job:
     )
     control = replace(
         stored.control,
-        version=stored.control.version + is_new_work(stored.spec, spec),
+        version=stored.control.version + (new_input or is_new_work(stored.spec, spec)),
         since=stored.control.since if _times(stored.spec) == _times(spec) else moment.now,
         paused=stored.control.paused and spec.schedule is not None,
     )

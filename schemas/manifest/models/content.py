@@ -1,5 +1,6 @@
 """A secret or a config as users write it."""
 
+from dataclasses import field
 from typing import Annotated, Literal
 
 from covey.schemas.base import model
@@ -26,9 +27,9 @@ class ContentSource:
     """A directory whose files are the value."""
     variable: _Source = None
     """A variable that holds the value: from --var, --var-file, or else the environment."""
-    text: str | None = None
+    text: str | None = field(default=None, repr=False)
     """The value itself."""
-    base64: str | None = None
+    base64: str | None = field(default=None, repr=False)
     """The value itself, if it is not text."""
     allow_empty: bool = False
     """Take a value that is empty or blank."""

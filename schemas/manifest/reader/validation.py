@@ -14,6 +14,7 @@ from covey.schemas.base import adapter, to_json
 from covey.schemas.errors import one_of, printable, quoted, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of, is_ignored
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
+from covey.schemas.manifest.models.content import ContentSource
 from covey.schemas.manifest.reader.hints import mapping_advice, model_advice, unknown_field_advice
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
@@ -29,7 +30,11 @@ def validate(model: type[AnyManifest], root: Node, report: Report) -> AnyManifes
     """The manifest with its defaults. A value that `report` has as invalid is a placeholder."""
     of = FieldType(model)
     manifest = _or_placeholder(of, _Reader(model, report).value(of, root, ()))
-    if len(to_json(manifest.spec)) > MAX_SPEC_BYTES:
+    # A secret's or config's value has a limit of its own.
+    if (
+        not isinstance(manifest.spec, ContentSource)
+        and len(to_json(manifest.spec)) > MAX_SPEC_BYTES
+    ):
         limit = describe_size(MAX_SPEC_BYTES)
         report.add(("spec",), f"is larger than the limit of {limit} as JSON")
     else:
