@@ -43,6 +43,10 @@ class Mount:
     """Covey made the source, so it is given to the program's user. A host path is not."""
     first: bool = True
     """No earlier program of the task has this volume, so none can be using it yet."""
+    unpacked: bool = False
+    """The source is a secret's or a config's directory, which the image adds nothing to."""
+    owner: tuple[int, int] | None = None
+    """The user and group that a secret or config is given to, in place of the program's."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

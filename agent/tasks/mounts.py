@@ -3,28 +3,18 @@
 import shutil
 from collections.abc import Container, Iterator
 from pathlib import Path
-from urllib.parse import quote
 
 from covey.agent.drivers.base import Mount, Unstartable
 from covey.agent.node.volumes import LocalVolumes
+from covey.agent.tasks.content import Copy, check_copy, copies, write_copy
 from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.records import usable_uid
-from covey.common.files import replace_file
 from covey.schemas.errors import quoted
-from covey.schemas.manifest.models.content_use import ContentUse
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.volume_use import VolumeUse
-from covey.schemas.objects.secrets import SecretValues, config_key, secret_key
+from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment
-
-_SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
-
-
-def secrets_and_configs(program: Program) -> Iterator[tuple[str, ContentUse]]:
-    """Yield each secret and config that the program uses, with the key of its value."""
-    yield from ((secret_key(use.name), use) for use in program.secrets)
-    yield from ((config_key(use.name), use) for use in program.configs)
 
 
 class Mounts:
@@ -35,9 +25,14 @@ class Mounts:
     def planned(
         self, assignment: Assignment, program: Program, name: ProgramName = None
     ) -> list[Mount]:
-        """Return or raise what `make` would. Nothing is made, so a source may not exist yet."""
+        """Return the mounts that `make` would. Nothing is made, so a source may not exist yet."""
         volumes = [self._volume(assignment, use) for use in program.volumes]
-        return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, name)]
+        return volumes + [copy.mount for copy in self._copies(assignment.uid, program, name)]
+
+    def check(self, assignment: Assignment, program: Program, secrets: SecretValues) -> None:
+        """Raise what `make` would because of a secret or a config. Nothing is made."""
+        for copy in self._copies(assignment.uid, program, None):
+            check_copy(copy, secrets)
 
     def make(
         self,
@@ -50,9 +45,11 @@ class Mounts:
         try:
             mounts = self.planned(assignment, program, name)
             self.volumes.make(assignment)
-            for mount, key, mode in self._files(assignment.uid, program, name):
-                self._make_folder(mount.source.parent, program)
-                _write_once(mount.source, secrets[key], mode)
+            for copy in self._copies(assignment.uid, program, name):
+                for folder in (self._private, self._private / assignment.uid):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                    folder.chmod(0o711)  # A process's user must traverse it.
+                write_copy(copy, secrets)
         except OSError as error:
             where = error.filename or self._private
             reason = f"the node cannot write {where}: {error.strerror}"
@@ -67,23 +64,8 @@ class Mounts:
             if path.name not in uids:
                 self.remove_files(path.name)
 
-    def _files(
-        self, uid: str, program: Program, name: ProgramName
-    ) -> Iterator[tuple[Mount, str, int]]:
-        """Yield each file's mount, key and mode. Programs differ in user, so none shares a copy."""
-        folder = self._private / uid / (f"{program.driver}.{name}" if name else program.driver)
-        for key, use in secrets_and_configs(program):
-            if use.file:
-                usual = _SECRET_MODE if key == secret_key(use.name) else _CONFIG_MODE
-                mode = usual if use.mode is None else use.mode
-                source = folder / f"{quote(key, safe='')}.{mode:o}"
-                yield Mount(source=source, target=use.file, read_only=True), key, mode
-
-    def _make_folder(self, folder: Path, program: Program) -> None:
-        """A process's user must traverse the folder. A container's need not, and may be anyone."""
-        for each in (self._private, folder.parent, folder):
-            each.mkdir(mode=0o700, exist_ok=True)
-            each.chmod(0o700 if program.image and each is folder else 0o711)
+    def _copies(self, uid: str, program: Program, name: ProgramName) -> Iterator[Copy]:
+        return copies(self._private / uid, program, name)
 
     def _volume(self, assignment: Assignment, use: VolumeUse) -> Mount:
         if use.host:
@@ -107,8 +89,3 @@ class Mounts:
                 Cause.VOLUME,
             )
         return Mount(source=path, target=use.path, read_only=use.read_only)
-
-
-def _write_once(path: Path, value: bytes, mode: int) -> None:
-    if not path.exists():
-        replace_file(path, value, mode=mode)

@@ -251,6 +251,7 @@ class Preparation:
             backend = self.network.backend(record)
             for name, program in config.template.programs.items():
                 try:
+                    deps.mounts.check(config.assignment, program, self.secrets)
                     mounts = deps.mounts.planned(config.assignment, program, name)
                     launch = prepare(deps.node, config, name, self.secrets, mounts, backend)
                 except Unstartable as error:

@@ -26,7 +26,9 @@ def base_environment(own: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
 
 
-def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:
+def start_request(
+    launch: Launch, base: Mapping[str, str], *, best_effort: bool, can_mount: bool
+) -> Message:
     return stop_rule(launch.stop) | {
         "command": launch.command,
         "env": environment(launch, base),
@@ -35,7 +37,7 @@ def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool)
         "user": launch.program.user,
         "working_dir": launch.program.working_dir,
         "limits": limits_of(launch.program),
-        "links": [link_of(mount) for mount in launch.mounts],
+        "links": [link_of(mount, can_mount=can_mount) for mount in launch.mounts],
         "resolv_conf": _resolv_conf(launch),
         "best_effort": best_effort,
         "interactive": launch.interactive,
@@ -59,10 +61,12 @@ def limits_of(program: Program) -> dict[str, float]:
     return {controller: amount for controller, amount in limits.items() if amount}
 
 
-def link_of(mount: Mount) -> Link:
-    # A file that Covey made is the task's own copy, so writing to it harms nothing else.
-    read_only = mount.read_only and not (mount.own and mount.source.is_file())
-    return Link(str(mount.source.absolute()), mount.target, mount.own, read_only)
+def link_of(mount: Mount, *, can_mount: bool) -> Link:
+    # A secret or config is the task's own copy, so writing to it harms nothing else.
+    is_file = mount.own and mount.source.is_file()
+    read_only = can_mount if mount.unpacked else mount.read_only and not is_file
+    for_user = mount.own and not (mount.unpacked or mount.owner)
+    return Link(str(mount.source.absolute()), mount.target, for_user, read_only)
 
 
 def stop_rule(stop: Stop) -> Message:

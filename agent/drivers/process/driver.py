@@ -100,7 +100,9 @@ class ProcessDriver:
         if launch.interactive and self._current.outdated:
             self._put_off.add(launch.uid)  # That runner may start it with no input.
             return
-        request = start_request(launch, self._base, best_effort=self._best_effort)
+        request = start_request(
+            launch, self._base, best_effort=self._best_effort, can_mount=self.enforces_read_only
+        )
         self._runner_of(launch.uid).start(launch.uid, request)
 
     def renew(self, expiries: Mapping[str, float]) -> None:

@@ -28,7 +28,7 @@ def check_launch(
 ) -> None:
     program = launch.program
     links = [Link(use.host or "", use.path, not use.host, use.read_only) for use in program.volumes]
-    links += (Link("", use.file, True) for use in (*program.secrets, *program.configs) if use.file)
+    links += (Link("", use.path, True) for use in (*program.secrets, *program.configs) if use.path)
     unenforced = [cgroups.unenforced(name) for name in limits_of(program) if name not in enforces]
     if READ_ONLY not in enforces:
         unenforced += environment.unenforced_mounts(links)

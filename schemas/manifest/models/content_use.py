@@ -1,6 +1,7 @@
 """How a program is given a secret or a config, as users write it."""
 
 import re
+from stat import S_IROTH
 from typing import Annotated
 
 from covey.schemas.base import model
@@ -48,6 +49,12 @@ class ContentUse:
         """Where it is mounted, unless it is a variable."""
         return self.file or self.directory
 
+    @property
+    def owner_ids(self) -> tuple[int, int] | None:
+        """The group is 0 unless `owner` names one."""
+        uid, _, gid = (self.owner or "").partition(":")
+        return (int(uid), int(gid or 0)) if uid else None
+
     @cross_check
     def _one_way(self, scope: Scope) -> Violations:
         if not scope.valid(()):
@@ -59,3 +66,5 @@ class ContentUse:
                 yield "mode", "goes only with a file or a directory; a variable has no permissions"
             if self.owner is not None:
                 yield "owner", "goes only with a file or a directory; a variable has no owner"
+        elif self.directory and self.mode is not None and not (self.owner or self.mode & S_IROTH):
+            yield "mode", 'would leave the files to root alone; add owner: "UID", or use "0644"'

@@ -349,7 +349,7 @@ def _step_name(index: int, step: InitStep) -> str:
 
 class _Mount(NamedTuple):
     at: Path
-    source: tuple[object, str | None, str | None]
+    source: tuple[object, ...]
     holds_others: bool
     """Only a container's volume or directory can have something else mounted inside it."""
 
@@ -358,9 +358,10 @@ def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
     """Each file, directory and volume of the program, after the path that it is given."""
     for entry, use in program.secrets_and_configs():
         if use.file:
-            yield use.file, _Mount((*at, *entry, "file"), (entry[0], use.name, None), False)
+            source = (entry[0], use.name, use.owner and (use.owner, use.mode))
+            yield use.file, _Mount((*at, *entry, "file"), source, False)
         elif use.directory:
-            source = (entry[0], use.name, "directory")
+            source = (entry[0], use.name, ("directory", use.owner, use.mode))
             yield use.directory, _Mount((*at, *entry, "directory"), source, bool(program.image))
     for index, volume in enumerate(program.volumes):
         if volume.path:

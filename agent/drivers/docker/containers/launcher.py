@@ -132,7 +132,8 @@ class Launcher:
             each.source for each in given if await self._populator.populate(image.id, each)
         ]
         kept = [await self._populator.keep(image.id, each) for each in nested]
-        mounts.make_mount_points([directory, *given, *kept], setup.root)
+        tmpfs = (mounts.inside(each.path) for each in launch.program.tmpfs or ())
+        mounts.make_mount_points([directory, *given, *kept], tmpfs, setup.root)
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)

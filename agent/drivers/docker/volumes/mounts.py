@@ -80,17 +80,18 @@ def describe_loose(paths: Sequence[str]) -> str:
     return f"the image's {subject} not kept; to keep data there, mount a named volume"
 
 
-def make_mount_points(mounts: Sequence[Mount], root: UserIds) -> None:
+def make_mount_points(mounts: Sequence[Mount], tmpfs: Iterable[str], root: UserIds) -> None:
     """Make the mount points that lie inside other mounts.
 
     Docker Desktop cannot do that, and no Engine can in a read-only mount.
     """
     owner = root if any(root) and os.geteuid() == 0 else None
-    for mount in mounts:
-        outer = enclosing(posixpath.dirname(mount.target), mounts)
-        if outer and outer.own and outer is not mount:
+    points = {mount.target: mount.source.is_dir() for mount in mounts} | dict.fromkeys(tmpfs, True)
+    for target, directory in points.items():
+        outer = enclosing(posixpath.dirname(target), mounts)
+        if outer and outer.own and outer.target != target:
             with suppress(OSError):  # The Engine may still manage, and says so if it does not.
-                _make(NestedPath.under(outer, mount.target), owner, directory=mount.source.is_dir())
+                _make(NestedPath.under(outer, target), owner, directory=directory)
 
 
 def _make(point: NestedPath, owner: UserIds | None, *, directory: bool) -> None:

@@ -5,7 +5,7 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Mount
@@ -32,7 +32,6 @@ class Ownership:
     ) -> None:
         _share_task_directory(launch.directory, user, setup)
         own = [mount for mount in launch.mounts if mount.own]
-        files = [each.source for each in own if each.source.is_file()]
         volumes = [
             each.source
             for each in own
@@ -40,16 +39,22 @@ class Ownership:
             and self._takes(each, user, setup, populated=each.source in populated)
         ]
         # An agent that is not root can no longer read a file that it has handed over.
-        files = [path for path in files if path.stat().st_uid == os.geteuid()]
-        uid = setup.on_node(user.uid)
-        if os.geteuid() == 0 and uid is not None:
-            for path in files:
-                os.chown(path, uid, setup.root.gid + user.gid)
-            for path in volumes:
-                if path.stat().st_uid != uid:
-                    os.chown(path, uid, setup.root.gid + user.gid)
-        elif paths := [path for path in (*files, *volumes) if path.stat().st_uid != uid]:
-            await self._give_through_engine(image, paths, user)
+        files = {
+            path: owner
+            for mount in own
+            for path, owner in _content_owners(mount, user)
+            if path.stat().st_uid == os.geteuid()
+        }
+        beyond_reach: dict[Path, UserIds] = {}
+        for path, owner in (files | dict.fromkeys(volumes, user)).items():
+            uid = setup.on_node(owner.uid)
+            if os.geteuid() == 0 and uid is not None:
+                if path in files or path.stat().st_uid != uid:
+                    os.chown(path, uid, setup.root.gid + owner.gid)
+            elif path.stat().st_uid != uid:
+                beyond_reach[path] = owner
+        if beyond_reach:
+            await self._give_through_engine(image, beyond_reach)
         for path in volumes if user.uid else ():
             self._handed.mkdir(exist_ok=True)
             self._note(path).write_text(str(path.stat().st_uid))
@@ -69,11 +74,12 @@ class Ownership:
         note = self._note(volume.source)
         return volume.first and (populated or (note.exists() and note.read_text() == str(owner)))
 
-    async def _give_through_engine(self, image: str, paths: Sequence[Path], user: UserIds) -> None:
+    async def _give_through_engine(self, image: str, owners: Mapping[Path, UserIds]) -> None:
         """Change owners by uploading an archive, since the Engine can where only root could."""
-        archive = io.BytesIO()
+        archive, folders = io.BytesIO(), dict[Path, int]()
         with tarfile.open(fileobj=archive, mode="w") as tar:
-            for number, path in enumerate(paths):
+            for path, user in owners.items():
+                number = folders.setdefault(path if path.is_dir() else path.parent, len(folders))
                 entry, data = tarfile.TarInfo(str(number)), b""
                 entry.uid, entry.gid, entry.mode = *user, stat.S_IMODE(path.stat().st_mode)
                 if path.is_dir():
@@ -82,10 +88,20 @@ class Ownership:
                     data = _read_whatever_its_mode(path)
                     entry.name, entry.size = f"{number}/{path.name}", len(data)
                 tar.addfile(entry, io.BytesIO(data))
-        folders = (path if path.is_dir() else path.parent for path in paths)
-        mounts = [bind(folder, f"/covey/{number}") for number, folder in enumerate(folders)]
+        mounts = [bind(folder, f"/covey/{number}") for folder, number in folders.items()]
         async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}) as container:
             await self._engine.upload(container, archive.getvalue(), "/covey")
+
+
+def _content_owners(mount: Mount, user: UserIds) -> Iterator[tuple[Path, UserIds]]:
+    """Yield the paths of a secret or config that are to change hands, each with its new owner."""
+    owner = UserIds(*mount.owner) if mount.owner else user
+    if mount.source.is_file():
+        yield mount.source, owner
+    elif mount.unpacked and mount.owner:
+        paths = (mount.source, *mount.source.rglob("*"))
+        # An agent that is not root keeps the directories, or it could not delete their files.
+        yield from ((path, owner) for path in paths if os.geteuid() == 0 or path.is_file())
 
 
 def _read_whatever_its_mode(path: Path) -> bytes:

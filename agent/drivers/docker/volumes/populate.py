@@ -117,7 +117,7 @@ class VolumePopulator:
 
     async def populate(self, image: str, volume: Mount) -> bool:
         """Fill an empty volume, and return whether it was. One that may be in use is left alone."""
-        if not (volume.own and volume.first and is_empty(volume.source)):
+        if volume.unpacked or not (volume.own and volume.first and is_empty(volume.source)):
             return False
         await self._populate(image, volume.target, volume.source.resolve())
         return True
@@ -129,7 +129,9 @@ class VolumePopulator:
         if _is_hidden(path):
             await self._refuse_links(image, nested)
             return replace(mount, own=False)
-        if outer.own:
+        if outer.unpacked:
+            path.mkdir(parents=True, exist_ok=True)
+        elif outer.own:
             if is_empty(path) if outer.first else not path.exists():
                 await self._populate(image, nested.target, path)
         else:

@@ -51,7 +51,7 @@ def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
     def full(path: Path, *_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(mounts, "_write_once", full)
+    monkeypatch.setattr(mounts, "write_copy", full)
     program = Program(secrets=(ContentUse(name="key", file="k"),))
     with pytest.raises(Unstartable, match="private: No space left") as raised:
         Mounts(tmp_path).make(assignment(), program, SECRETS)
