@@ -99,6 +99,15 @@ def check_log_driver(text: str) -> str:
     return text
 
 
+def read_log_size(text: str) -> int:
+    """To the Engine's log drivers, every unit is a power of 1000."""
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,15})?) ?([kmgtp]?)i?b?", text.lower())
+    size = int(float(found[1]) * 1000 ** " kmgtp".index(found[2] or " ")) if found else 0
+    if not size:
+        raise ValueError(f"{quoted(text)} is not a log's size; write it as in 10m")
+    return size
+
+
 def check_label_name(name: str) -> str:
     check_printable(name, "a label's name")
     if not name or re.search(r"[=\s]", name):
@@ -115,6 +124,10 @@ def check_sysctl_name(name: str) -> str:
             f"{quoted(name)} is not a sysctl that a container has its own of; use net.*, "
             "fs.mqueue.*, kernel.shm*, kernel.msg* or kernel.sem, and set any other on the node"
         )
+    link = re.match(r"net\.\w+\.(?:conf|neigh)\.([^.]+)\.", name)
+    if link and link[1] not in ("all", "default", "lo"):
+        advice = "write default in its place, which applies to links that come later"
+        raise ValueError(f"a container has no link {quoted(link[1])} when it starts; {advice}")
     return name
 
 

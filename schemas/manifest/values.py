@@ -46,7 +46,15 @@ _HOSTNAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 _LEAST_LIKELY_MEBIBYTES = 32
 """A smaller bare number may as well have been meant as Gi."""
-_SIGNALS = ("TERM", "INT", "QUIT", "HUP", "KILL", "USR1", "USR2", "WINCH", "ABRT", "ALRM")
+COMMON_SIGNALS = ("TERM", "INT", "QUIT", "HUP", "KILL", "USR1", "USR2", "WINCH", "ABRT", "ALRM")
+# Those that report a fault, or that suspend or resume a program, cannot ask it to stop.
+_RARE_SIGNALS = ("PWR", "PIPE", "IO", "URG", "PROF", "VTALRM", "XCPU", "XFSZ")
+_REAL_TIME_SIGNALS = (
+    "RTMIN",
+    *(f"RTMIN+{n}" for n in range(1, 16)),
+    *(f"RTMAX-{n}" for n in range(14, 0, -1)),
+    "RTMAX",
+)
 # Other numbers differ between systems.
 _SIGNAL_NUMBERS = {
     "1": "HUP",
@@ -56,6 +64,7 @@ _SIGNAL_NUMBERS = {
     "9": "KILL",
     "14": "ALRM",
     "15": "TERM",
+    **{str(number): name for number, name in enumerate(_REAL_TIME_SIGNALS, 34)},
 }
 
 
@@ -204,8 +213,11 @@ def check_http_path(path: str) -> str:
 
 def check_signal(text: str) -> str:
     name = _SIGNAL_NUMBERS.get(text) or text.upper().removeprefix("SIG")
-    if name not in _SIGNALS:
-        choices = [f"SIG{known}" for known in _SIGNALS]
+    if name not in (*COMMON_SIGNALS, *_RARE_SIGNALS, *_REAL_TIME_SIGNALS):
+        if name.startswith("RTM"):
+            advice = "use SIGRTMIN to SIGRTMIN+15, or SIGRTMAX-14 to SIGRTMAX"
+            raise ValueError(f"{quoted(text)} is not a real-time signal; {advice}")
+        choices = [f"SIG{known}" for known in (*COMMON_SIGNALS, "PWR")]
         is_another = f"SIG{name}" in Signals.__members__
         advice = f"use {one_of(choices)}" if is_another else suggest(f"SIG{name}", choices)
         raise ValueError(f"{quoted(text)} is not a signal that can stop a task; {advice}")

@@ -1,6 +1,7 @@
 """What a container may be given beyond its image and its command, as users write it."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import field, replace
 from typing import Annotated, Self
 
@@ -85,6 +86,22 @@ class Logging:
             if name not in _LOCAL_LOG_OPTIONS:
                 advice = suggest(name, _LOCAL_LOG_OPTIONS)
                 yield ("options", name), f"is not an option of json-file or local; {advice}"
+        try:
+            if self.is_local and scope.valid(()):
+                checks.read_log_size(self.options.get("max-size", "1"))
+        except ValueError as error:
+            yield ("options", "max-size"), str(error)
+        files = self.options.get("max-file", "1")
+        if self.is_local and scope.valid(()) and not re.fullmatch("[1-9][0-9]{0,5}", files):
+            yield ("options", "max-file"), f"must be a number from 1 to 999999, not {quoted(files)}"
+
+    def secrets_written(self, variables: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each option that would copy one of these variables to the log, and a message."""
+        for name in self.options.get("env", "").split(","):
+            if name in variables:
+                yield "env", f"would write the secret in {name} to the log; leave that name out"
+        if variables and self.options.get("env-regex"):
+            yield "env-regex", "could write a secret to the log; list the variables under env"
 
 
 def read_tmpfs(text: str) -> dict[str, str]:

@@ -44,6 +44,7 @@ class InitStep:
         """What runs. It reserves nothing, since the main program's share is idle meanwhile."""
         image = self.image or main.image
         inherited = main.entrypoint if image == main.image else None
+        same_entrypoint = image == main.image and self.entrypoint is None
         return replace(
             Program(**{each.name: getattr(main, each.name) for each in fields(Program)}),
             image=image,
@@ -57,6 +58,10 @@ class InitStep:
             # One registry's password must not be sent to another.
             pull_secret=main.pull_secret if _registry(image) == _registry(main.image) else None,
             resources=Resources(),
+            # A step must end by itself, so it gets no input to wait for.
+            tty=None,
+            stdin_open=None,
+            init_process=main.init_process if same_entrypoint else None,
             check=None,
             readiness=None,
         )
