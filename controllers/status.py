@@ -32,6 +32,7 @@ from covey.schemas import (
     ServiceVersion,
     Task,
 )
+from covey.schemas.manifest.constraints import role_advice
 from covey.schemas.objects.service import GaveUp, ImagePins, ServiceStatus
 
 
@@ -114,10 +115,15 @@ def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> t
         return Health.PROGRESSING, state.deployment.status.reason
     if whole:
         nowhere = desired == 0 and state.service.spec.mode is Mode.GLOBAL
-        return Health.HEALTHY, "No node is eligible." if nowhere else ""
+        return Health.HEALTHY, _why_nowhere(state) if nowhere else ""
     if state.count(lambda slot: slot.version != state.target):
         return Health.PROGRESSING, _rollout_reason(state)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
+
+
+def _why_nowhere(state: ServiceState) -> str:
+    advice = role_advice(state.service.spec.placement.constraints, state.view.all(Node).values())
+    return f"No node is eligible. {advice}".strip()
 
 
 def _waiting(state: ServiceState, ready: int) -> tuple[Health, str] | None:

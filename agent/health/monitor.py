@@ -3,18 +3,20 @@
 import asyncio
 import random
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple, Protocol
 
 from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.registry import Drivers
 from covey.agent.health.probes import Bridge, probe_container, probe_port
-from covey.agent.health.readiness import after_probe, pause_before_probe
+from covey.agent.health.readiness import after_probe, after_readiness_probe, pause_before_probe
 from covey.agent.tasks import lifecycle, timeouts
 from covey.agent.tasks.in_place import after_trial_probe
 from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
 from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
-from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.check import CHECK_KINDS, Check, CheckKind
 
 
 class MonitoredTask(Protocol):
@@ -27,12 +29,30 @@ class MonitoredTask(Protocol):
 
 class Target(NamedTuple):
     name: ProgramName
+    kind: CheckKind
     check: Check | None
     """Without a check, the program becomes ready by staying up."""
     on_trial: bool = False
 
     def applies_to(self, record: TaskRecord) -> bool:
-        return self.check == (record.trial_check if self.on_trial else record.check)(self.name)
+        current = record.trial_check if self.on_trial else record.check
+        return self.check == current(self.name, self.kind)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.kind, self.on_trial))  # A check's headers have no hash.
+
+
+def _targets(record: TaskRecord, live: Observations) -> Iterator[Target]:
+    for name, kind in product(live, CHECK_KINDS):
+        if (check := record.check(name, kind)) or kind == "check":
+            yield Target(name, kind, check)
+        if new := record.trial_check(name, kind):
+            yield Target(name, kind, new, on_trial=True)
+
+
+async def _sleep_until(moment: float) -> None:
+    while (left := moment - time.monotonic()) > 0:  # noqa: ASYNC110 - timers can be early
+        await asyncio.sleep(left)
 
 
 class HealthMonitor:
@@ -40,24 +60,27 @@ class HealthMonitor:
         self._task, self._node, self._drivers = task, node, drivers
         self._running: dict[Target, asyncio.Task[None]] = {}
         self._timers: dict[float, asyncio.Task[None]] = {}
-        self._last_misses: dict[ProgramName, tuple[Target, str]] = {}
-        """Each program's last failure, with its output. No report has it: it may hold a secret."""
+        self._last_misses: dict[tuple[ProgramName, CheckKind], tuple[Target, str]] = {}
+        """Each check's last failure, with its output. No report has it: it may hold a secret."""
 
     def check_output(self, name: ProgramName) -> str | None:
         """Return what the program's check printed when it last failed, unless it passed since."""
         record, seen = self._task.record, self._task.observe().get(name)
         if not (record.check(name) or record.ticket) and seen and seen.unhealthy:
             return seen.unhealthy
-        return self._last_misses[name][1] if name in self._last_misses else None
+        misses = (self._last_misses.get((name, kind)) for kind in CHECK_KINDS)
+        return next((last[1] for last in misses if last), None)
 
     def sync_tasks(self, group: asyncio.TaskGroup) -> None:
         record, live = self._task.record, self._live()
-        wanted = [Target(name, record.check(name)) for name in live]
-        wanted += (Target(name, new, True) for name in live if (new := record.trial_check(name)))
+        wanted = list(_targets(record, live))
         for target, loop in list(self._running.items()):
             if loop.done() or target not in wanted:
                 loop.cancel()
                 del self._running[target]
+        for key, (target, _) in list(self._last_misses.items()):
+            if not (target.on_trial or record.check(*key)):
+                del self._last_misses[key]  # The check has been removed.
         for target in (target for target in wanted if target not in self._running):
             seen = live[target.name]
             if target.check:
@@ -88,22 +111,26 @@ class HealthMonitor:
         return {name: each for name, each in seen.items() if each.pid is not None and not each.end}
 
     async def _step_at(self, moment: float) -> None:
-        while (left := moment - time.monotonic()) > 0:  # noqa: ASYNC110 - timers can be early
-            await asyncio.sleep(left)
+        await _sleep_until(moment)
         self._task.step()
 
     async def _keep_checking(self, target: Target, check: Check, started: float) -> None:
-        if not target.on_trial and self._task.record.readiness_of(target.name).ready:
+        name, kind = target.name, target.kind
+        if not target.on_trial and self._task.record.readiness_of(name, kind).ready:
             # After an agent's restart, probes could time out only because all ran at once.
             await asyncio.sleep(random.uniform(0, check.interval.total_seconds()))
         while config := self._task.record.config:
+            began = time.monotonic()
             with suppress(DriverUnavailable):
-                miss = await self._probe(target.name, check, config)
-                self._take_result(target, check, miss, time.monotonic() - started)
-            record = self._task.record
-            trial = record.trial(target.name) if target.on_trial else None
-            readiness = trial or record.readiness_of(target.name)
-            await asyncio.sleep(pause_before_probe(readiness, check, time.monotonic() - started))
+                miss = await self._probe(name, check, config)
+                ended = time.monotonic()
+                self._take_result(target, check, miss, ended - started, ended - began)
+            record, now = self._task.record, time.monotonic()
+            trial = record.trial(name, kind) if target.on_trial else None
+            readiness = trial or record.readiness_of(name, kind)
+            pause = pause_before_probe(readiness, check, now - started, now - began)
+            await asyncio.sleep(0)  # Even the shortest interval lets others run.
+            await _sleep_until(now + pause)
 
     async def _probe(self, name: ProgramName, check: Check, config: TaskConfig) -> str | None:
         if check.command is None:
@@ -120,18 +147,23 @@ class HealthMonitor:
         command = render_command(self._node, config, check.command)
         return await driver.execute(record.uid_of(name), command, check.timeout)
 
-    def _take_result(self, target: Target, check: Check, miss: str | None, age: float) -> None:
-        record, name = self._task.record, target.name
+    def _take_result(
+        self, target: Target, check: Check, miss: str | None, age: float, took: float
+    ) -> None:
+        record, name, kind = self._task.record, target.name, target.kind
         if not target.applies_to(record) or name not in self._live():
             return  # The check or the program has changed meanwhile.
         self._remember(target, miss)
         if miss and check.command is not None:
             miss = miss.partition(": ")[0]
+        before = record.readiness_of(name, kind)
         if target.on_trial:
-            after = after_trial_probe(record, name, miss, age)
+            after = after_trial_probe(record, name, miss, age, kind)
+        elif kind == "readiness":
+            readiness = after_readiness_probe(before, check, miss)
+            after = lifecycle.with_readiness(record, name, readiness, kind)
         else:
-            before = record.readiness_of(name)
-            readiness = after_probe(before, check, miss, age)
+            readiness = after_probe(before, check, miss, age, took)
             after = record if readiness == before else lifecycle.probed(record, name, readiness)
         if after != record:
             self._task.record = after
@@ -139,8 +171,9 @@ class HealthMonitor:
 
     def _remember(self, target: Target, miss: str | None) -> None:
         """Keep a rejected check's failure while the old check passes, to explain a rollback."""
-        last = self._last_misses.get(target.name)
+        key = target.name, target.kind
+        last = self._last_misses.get(key)
         if miss or target.on_trial or not (last and last[0].on_trial):
-            self._last_misses.pop(target.name, None)
+            self._last_misses.pop(key, None)
         if miss and target.check and target.check.command and ": " in miss:
-            self._last_misses[target.name] = target, miss
+            self._last_misses[key] = target, miss

@@ -7,9 +7,11 @@ little more than that, as a shell script does.
 import asyncio
 import os
 import re
+import ssl
 import string
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -21,6 +23,7 @@ _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024
 _BODY_WAIT = 0.1
 _REFUSED = "connection refused"
+_CLOSED = "connection closed at once"
 _LISTENING = "0A"
 _LOOPBACK_6 = "00000000000000000000000001000000"
 _MAPPED_4 = "0000000000000000FFFF0000"
@@ -44,7 +47,7 @@ async def probe_port(
     seconds = check.timeout.total_seconds()
     try:
         async with asyncio.timeout(seconds) as limit:
-            reader, writer = await asyncio.open_connection(address, port)
+            reader, writer = await _connect(check, address, port)
             try:
                 if check.http is None:
                     if bridge is None:
@@ -52,17 +55,25 @@ async def probe_port(
                     limit.reschedule(None)
                     miss = await probe_behind_proxy(reader, bridge.pid, bridge.ports[name], seconds)
                     return miss and f"{what}: {miss}"
-                writer.write(_request(check.http, address, port))
+                writer.write(_request(check.http, check.headers, address, port))
                 status = await _status(reader)
                 limit.reschedule(None)
                 await _skip_body(reader)
             finally:
+                # TLS would otherwise hold the socket until the server agreed to close it.
                 writer.close()
+                if check.tls:
+                    writer.transport.abort()
     except TimeoutError:
         return f"{what}: timed out after {seconds:g}s"
+    except ssl.SSLError as error:
+        why = (error.reason or "no answer").lower().replace("_", " ")
+        return f"{what}: TLS failed ({why}); does the port speak HTTPS?"
     except OSError as error:
         known = error.errno is not None and error.errno > 0
-        return f"{what}: {os.strerror(error.errno or 0).lower() if known else error}"
+        return (
+            f"{what}: {os.strerror(error.errno or 0).lower() if known else str(error) or _CLOSED}"
+        )
     except (EOFError, ValueError, asyncio.LimitOverrunError):
         return f"{what}: no HTTP answer"
     return None if 200 <= status < 400 else f"{what}: status {status}"
@@ -78,12 +89,30 @@ async def probe_container(check: Check, address: str, container: Bridge) -> str 
     return miss
 
 
-def _request(path: str, address: str, port: int) -> bytes:
+async def _connect(
+    check: Check, address: str, port: int
+) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if not check.tls:
+        return await asyncio.open_connection(address, port)
+    name = check.server_name or address
+    return await asyncio.open_connection(address, port, ssl=_unverified(), server_hostname=name)
+
+
+@cache
+def _unverified() -> ssl.SSLContext:
+    """A check connects to the task's own address, which no certificate names."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def _request(path: str, given: Mapping[str, str], address: str, port: int) -> bytes:
     host = f"[{address}]" if ":" in address else address
-    return (
-        f"GET {quote(path, safe=string.punctuation)} HTTP/1.1\r\nHost: {host}:{port}\r\n"
-        "User-Agent: covey-check\r\nAccept: */*\r\nConnection: close\r\n\r\n"
-    ).encode()
+    defaults = {"Host": f"{host}:{port}", "User-Agent": "covey-check", "Accept": "*/*"}
+    headers = (*defaults.items(), *given.items(), ("Connection", "close"))
+    lines = {name.lower(): f"{name}: {value}\r\n" for name, value in headers}
+    target = quote(path, safe=string.punctuation)
+    return f"GET {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n".encode()
 
 
 async def _status(reader: asyncio.StreamReader) -> int:
@@ -115,7 +144,7 @@ async def probe_behind_proxy(
         # The proxy closes when it is refused, and few servers close without sending anything.
         with suppress(TimeoutError):
             if not await asyncio.wait_for(reader.read(1), timeout):
-                return "connection closed at once"
+                return _CLOSED
         return None
     return _why_unreachable(addresses, port)
 

@@ -5,13 +5,28 @@ fails instead, the whole edit is rejected and the task runs on as it was.
 """
 
 from dataclasses import replace
+from itertools import product
+from typing import TypeVar
 
 from covey.agent.health.readiness import READY, Readiness, after_probe
-from covey.agent.tasks.lifecycle import Edit, Observations, ProgramName, TaskRecord, with_readiness
+from covey.agent.tasks.lifecycle import (
+    Edit,
+    Observations,
+    ProgramName,
+    TaskRecord,
+    check_in,
+    trial_key,
+    with_readiness,
+)
 from covey.agent.tasks.reports import about
-from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.check import CHECK_KINDS, Check, CheckKind
+from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.task import Rejection
+
+_P = TypeVar("_P", bound=Program)
+_FEWEST_READINESS_MISSES = 3
+"""A readiness check may fail now and then, so one miss does not reject it."""
 
 
 def edited(
@@ -28,49 +43,58 @@ def edited(
         return record
     record = replace(record, edit=None, rejected=None)
     changed = _changed_checks(record, wanted)
-    if not all(record.readiness_of(name).passed for name in record.main_and_sidecars):
+    if not all(map(record.has_passed, record.main_and_sidecars)):
         # The task has never been ready, and the edit may be what fixes that.
         return _put_into_effect(record, version, wanted, Readiness())
-    for name, check in changed.items():
-        if check is None and name in seen and seen[name].unhealthy is not None:
+    for (name, kind), check in changed.items():
+        if kind == "check" and check is None and name in seen and seen[name].unhealthy is not None:
             return _reject(record, version, name, "without a check, the image's own one fails")
     # A program with no check was ready as soon as it ran, so it may still need its start period.
     trials = {
-        name or "": Readiness(passed=record.check(name) is not None)
-        for name, check in changed.items()
+        trial_key(name, kind): Readiness(passed=record.check(name, kind) is not None)
+        for (name, kind), check in changed.items()
         if check
     }
     return _advance(record, Edit(version=version, template=wanted, trials=trials))
 
 
 def after_trial_probe(
-    record: TaskRecord, name: ProgramName, miss: str | None, age: float
+    record: TaskRecord, name: ProgramName, miss: str | None, age: float, kind: CheckKind = "check"
 ) -> TaskRecord:
     """Return the record after a result of the program's new check, which is on trial."""
-    edit, check = record.edit, record.trial_check(name)
+    edit, check = record.edit, record.trial_check(name, kind)
     if edit is None or check is None:
         return record
-    trials = dict(edit.trials)
-    readiness = after_probe(trials.pop(name or ""), check, miss, age)
+    trials, key = dict(edit.trials), trial_key(name, kind)
+    readiness = after_probe(trials.pop(key), check, miss, age)
     if miss is not None:
-        reason = f"the new check failed: {miss}"
-        if readiness.misses >= check.failures:
+        what, fewest = (
+            ("check", 1) if kind == "check" else ("readiness check", _FEWEST_READINESS_MISSES)
+        )
+        reason = f"the new {what} failed: {miss}"
+        if readiness.misses >= max(check.failures, fewest):
             return _reject(record, edit.version, name, reason)
-        trials[name or ""] = replace(readiness, reason=reason)
+        trials[key] = replace(readiness, reason=reason)
     return _advance(record, replace(edit, trials=trials))
 
 
 def _with_edits(old: TaskTemplate, new: TaskTemplate) -> TaskTemplate:
     sidecars = {
-        name: replace(sidecar, check=new.sidecars.get(name, sidecar).check)
+        name: _with_checks(sidecar, new.sidecars.get(name, sidecar))
         for name, sidecar in old.sidecars.items()
     }
-    return replace(old, check=new.check, stop=new.stop, sidecars=sidecars)
+    return replace(_with_checks(old, new), stop=new.stop, sidecars=sidecars)
 
 
-def _changed_checks(record: TaskRecord, wanted: TaskTemplate) -> dict[ProgramName, Check | None]:
-    programs = wanted.programs.items()
-    return {name: each.check for name, each in programs if each.check != record.check(name)}
+def _with_checks(old: _P, new: Program) -> _P:
+    return replace(old, check=new.check, readiness=new.readiness)
+
+
+def _changed_checks(
+    record: TaskRecord, wanted: TaskTemplate
+) -> dict[tuple[ProgramName, CheckKind], Check | None]:
+    checks = {at: check_in(wanted, *at) for at in product(record.main_and_sidecars, CHECK_KINDS)}
+    return {at: check for at, check in checks.items() if check != record.check(*at)}
 
 
 def _advance(record: TaskRecord, edit: Edit) -> TaskRecord:
@@ -86,9 +110,9 @@ def _put_into_effect(
     assert record.config
     assignment = replace(record.config.assignment, version=version)
     config = replace(record.config, assignment=assignment, template=template)
-    for name in _changed_checks(record, template):
+    for name, kind in _changed_checks(record, template):
         if record.launched if name is None else name in record.sidecars:
-            record = with_readiness(record, name, readiness)
+            record = with_readiness(record, name, readiness, kind)
     return replace(record, config=config, version=version, edit=None)
 
 

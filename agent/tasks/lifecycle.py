@@ -13,7 +13,7 @@ from covey.agent.health.readiness import READY, Readiness
 from covey.agent.network.base import Attachment
 from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
-from covey.schemas.manifest.models.check import Check
+from covey.schemas.manifest.models.check import CHECK_KINDS, Check, CheckKind
 from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.receipts import Ticket
@@ -62,6 +62,9 @@ class TaskConfig:
 @model
 class ProgramState:
     readiness: Readiness = field(default_factory=Readiness)
+    """By its `check` or, without one, by its image's HEALTHCHECK or its staying up."""
+    readiness_check: Readiness | None = None
+    """By its `readiness`, once that has been probed."""
 
 
 @model
@@ -71,7 +74,7 @@ class Edit:
     version: int
     template: TaskTemplate
     trials: dict[str, Readiness]
-    """The changed checks that have yet to pass, by sidecar, or under "" for the main program."""
+    """The changed checks that have yet to pass, by `trial_key`."""
 
 
 @model
@@ -123,7 +126,11 @@ class TaskRecord(ProgramState):
 
     @property
     def ready(self) -> bool:
-        return all(self.readiness_of(name).ready for name in self.main_and_sidecars)
+        return all(each.ready for name in self.main_and_sidecars for each in self.results(name))
+
+    def has_passed(self, name: ProgramName) -> bool:
+        """Whether each of the program's checks has passed at some time."""
+        return all(each.passed for each in self.results(name))
 
     @property
     def begun(self) -> set[ProgramName]:
@@ -134,20 +141,37 @@ class TaskRecord(ProgramState):
         """Whether the task ends if this program does. A run goes on without its sidecars."""
         return name is None or not self.ticket
 
-    def readiness_of(self, name: ProgramName) -> Readiness:
-        return (self if name is None else self.sidecars.get(name) or ProgramState()).readiness
+    def readiness_of(self, name: ProgramName, kind: CheckKind = "check") -> Readiness:
+        state = self if name is None else self.sidecars.get(name) or ProgramState()
+        if kind == "check":
+            return state.readiness
+        return (state.readiness_check or Readiness()) if self.check(name, kind) else READY
+
+    def results(self, name: ProgramName) -> list[Readiness]:
+        return [self.readiness_of(name, kind) for kind in CHECK_KINDS]
 
     def uid_of(self, name: ProgramName) -> str:
         return program_uid(self.uid, name)
 
-    def check(self, name: ProgramName) -> Check | None:
-        return self.config.template.programs[name].check if self.config else None
+    def check(self, name: ProgramName, kind: CheckKind = "check") -> Check | None:
+        return check_in(self.config.template, name, kind) if self.config else None
 
-    def trial(self, name: ProgramName) -> Readiness | None:
-        return self.edit.trials.get(name or "") if self.edit else None
+    def trial(self, name: ProgramName, kind: CheckKind = "check") -> Readiness | None:
+        return self.edit.trials.get(trial_key(name, kind)) if self.edit else None
 
-    def trial_check(self, name: ProgramName) -> Check | None:
-        return self.edit.template.programs[name].check if self.edit and self.trial(name) else None
+    def trial_check(self, name: ProgramName, kind: CheckKind = "check") -> Check | None:
+        edit = self.edit
+        return check_in(edit.template, name, kind) if edit and self.trial(name, kind) else None
+
+
+def check_in(template: TaskTemplate, name: ProgramName, kind: CheckKind) -> Check | None:
+    """An init step has no checks."""
+    program = template if name is None else template.sidecars.get(name)
+    return program.checks.get(kind) if program else None
+
+
+def trial_key(name: ProgramName, kind: CheckKind) -> str:
+    return (name or "") + ("" if kind == "check" else f"/{kind}")
 
 
 def program_uid(task: str, name: ProgramName) -> str:
@@ -288,7 +312,11 @@ def _without_check(
     return record if after == before else with_readiness(record, name, after)
 
 
-def with_readiness(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskRecord:
+def with_readiness(
+    record: TaskRecord, name: ProgramName, readiness: Readiness, kind: CheckKind = "check"
+) -> TaskRecord:
+    change = {"readiness" if kind == "check" else "readiness_check": readiness}
     if name is None:
-        return replace(record, readiness=readiness)
-    return replace(record, sidecars=record.sidecars | {name: ProgramState(readiness=readiness)})
+        return replace(record, **change)
+    state = replace(record.sidecars.get(name) or ProgramState(), **change)
+    return replace(record, sidecars=record.sidecars | {name: state})

@@ -6,6 +6,7 @@ Reports are stored and published, so they never hold what a task or its check ha
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import product
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.tasks.lifecycle import (
@@ -17,6 +18,7 @@ from covey.agent.tasks.lifecycle import (
     end_of,
     succeeded,
 )
+from covey.schemas.manifest.models.check import CHECK_KINDS
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report
 from covey.schemas.units import format_duration
@@ -133,7 +135,7 @@ def about(record: TaskRecord, name: ProgramName, text: str) -> str:
 def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> bool:
     if record.ticket:  # A run's own exit must show, and must spend a retry.
         return False
-    passed = record.readiness_of(record.culprit).passed
+    passed = record.has_passed(record.culprit)
     early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
     return early and report.cause in (Cause.EXIT, Cause.CHECK)
 
@@ -210,9 +212,8 @@ def _reasons(record: TaskRecord, seen: Observations) -> Iterator[str]:
         if step in seen:
             yield about(record, step, f"running ({steps.index(step) + 1} of {len(steps)})")
     for name in record.programs:
-        if reason := record.readiness_of(name).reason:
-            yield about(record, name, reason)
-    for name in record.programs:
-        if (trial := record.trial(name)) and trial.reason:
+        yield from (about(record, name, r.reason) for r in record.results(name) if r.reason)
+    for name, kind in product(record.programs, CHECK_KINDS):
+        if (trial := record.trial(name, kind)) and trial.reason:
             yield about(record, name, trial.reason)
     yield from (about(record, name, each.warning) for name, each in seen.items() if each.warning)

@@ -59,8 +59,10 @@ def progress(deployment: Deployment, service: Service, blocker: str = "") -> str
     counts = f"{doing}{status.ready}/{status.desired} ready, {status.up_to_date} up to date"
     if blocker := blocker or deployment.status.reason:
         return f"{counts}. {blocker}"
-    min_healthy = service.spec.update.min_healthy
-    stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
+    policy = service.spec.update
+    min_healthy = policy.min_healthy_in(first=deployment.first)
+    setting = "minHealthy" if min_healthy == policy.min_healthy else "firstMinHealthy"
+    stay = f"stay ready for {format_duration(min_healthy)} ({setting})"
     if spec.canaries and not (spec.promoted or deployment.status.promoted):
         return f"{counts}; waiting for the canaries to {stay if min_healthy else 'be ready'}"
     # The deployment's progress can lag behind the service's counts.

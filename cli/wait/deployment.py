@@ -55,7 +55,8 @@ def check_deployed(command: words.Command, state: Deploying, blocker: str = "") 
     current = _is_current(deployment, service) and words.status_is_current(service)
     # The watcher enforces the deadline, which a pause stops. This limit is for a missing watcher.
     policy = service.spec.update
-    limit = (policy.deadline + policy.min_healthy).total_seconds() + loop.WATCHER_SECONDS
+    waits = (policy.deadline, policy.min_healthy, policy.first_min_healthy, policy.delay)
+    limit = sum(wait.total_seconds() for wait in waits if wait) + loop.WATCHER_SECONDS
     return Pending(
         text if current or spec.paused else "",
         (deployment.status.progress, status.desired),

@@ -7,7 +7,13 @@ from typing import NamedTuple
 from covey.controllers.deployment_watcher.gate import hook_of, why_held
 from covey.controllers.domain.nodes import ClosedNodes
 from covey.controllers.domain.restarts import how_it_ended
-from covey.controllers.domain.rollouts.min_healthy import early_failure, is_confirmed, proven_at
+from covey.controllers.domain.rollouts.delay import delays
+from covey.controllers.domain.rollouts.min_healthy import (
+    early_failure,
+    is_confirmed,
+    proven_at,
+    time_to_prove,
+)
 from covey.controllers.domain.rollouts.rollback import with_rollback
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
@@ -15,6 +21,7 @@ from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.status_reasons import (
     describe_trouble,
     explain_slot,
+    format_time,
     sentence,
     why_outdated,
 )
@@ -82,12 +89,20 @@ def _progress(
     status = _with_canaries(state, status, decision, now)
     if waiting:
         return replace(status, awaiting_node=True, reason=_AWAITING_NODE)
-    # An earlier build stored only the reason, and a running deployment has no other.
+    waits = delays(state, now)
+    if waits.next_end and _has_more_batches(state):
+        decision.wake(waits.next_end)
+        wait = f"It waits {format_duration(policy.delay or timedelta())} between batches"
+        reason = f"{wait} (update.delay), until {format_time(waits.next_end)}."
+        return replace(status, awaiting_node=False, reason=reason)
+    # A running deployment has a reason only while its deadline does not run.
     if status.awaiting_node or status.reason:
         status = replace(status, awaiting_node=False, reason="", progress_at=now)
     if done_at or status.awaiting_promotion or deployment.spec.paused:
         return status
     since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
+    if waits.last_end and not waits.running:  # It may have passed while the watcher was away.
+        since = max(since, waits.last_end)
     deadline = since + policy.deadline + deployment.spec.bake
     if moment.term_began:
         # After an outage of the controllers, they first get a chance to move.
@@ -98,6 +113,13 @@ def _progress(
         reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(state)}"
         return _Failure(reason.strip())
     return status
+
+
+def _has_more_batches(state: ServiceState) -> bool:
+    def is_waiting(slot: SlotState) -> bool:
+        return slot.version not in (None, state.target) and slot.ready and not slot.paced
+
+    return state.rolling and state.count(is_waiting) > state.count_excused(is_waiting)
 
 
 def _waits_for_a_drain(state: ServiceState) -> bool:
@@ -132,7 +154,8 @@ def _failure(state: ServiceState) -> _Failure | None:
             kept = "The task that it was to replace was not stopped."
             failure = sentence(f"{text}: {how_it_ended(task)}")
             return _Failure(f"{failure} {kept}" if task.spec.surge else failure, task.metadata.name)
-        min_healthy = state.service.spec.update.min_healthy + state.deployment.spec.bake
+        min_healthy = time_to_prove(state.service, state.deployment, task)
+        min_healthy += state.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
         return _Failure(sentence(f"{text}: {how_it_ended(task)}"), task.metadata.name)
@@ -223,8 +246,10 @@ def _awaits_a_node(state: ServiceState) -> bool:
 def _all_proven_at(state: ServiceState, tasks: list[Task | None], now: datetime) -> datetime | None:
     latest = state.deployment.status.started_at or now
     for task in tasks:
-        min_healthy = state.service.spec.update.min_healthy
-        proven = task and is_confirmed(task, min_healthy) and proven_at(task, min_healthy)
+        if task is None:
+            return None
+        min_healthy = time_to_prove(state.service, state.deployment, task)
+        proven = is_confirmed(task, min_healthy) and proven_at(task, min_healthy)
         if not proven:
             return None
         latest = max(latest, proven)

@@ -127,7 +127,7 @@ def _clear_marks(slot: ServiceSlot, task: Task) -> None:
     if spec.surplus_since:
         slot.amend(task, surplus_since=None)
     elif spec.paced and (task.rejection or slot.has_proved(task)):
-        slot.amend(task, paced=False)
+        slot.amend(task, paced=False, updated_at=slot.updated_at(task))
     elif spec.restarts and spec.restarts.streak and task.serving and ready_at:
         stable_at = ready_at + stable_run(template_spec(slot.view, task).restart)
         if slot.decision.due(stable_at, slot.now):

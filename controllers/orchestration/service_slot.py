@@ -1,8 +1,10 @@
 """A slot of a service: which version its next task runs, and how a task is replaced, and why."""
 
+from datetime import datetime
 from typing import Any
 
 from covey.controllers.domain.restarts import next_restart
+from covey.controllers.domain.rollouts.delay import delay_of
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.template_specs import is_fenced, min_healthy_of, template_spec
@@ -75,6 +77,12 @@ class ServiceSlot(SlotEditor):
         """Whether its node has confirmed that it stayed ready for `minHealthy`."""
         min_healthy = min_healthy_of(self.view, task)
         return proven_at(task, min_healthy) is not None and is_confirmed(task, min_healthy)
+
+    def updated_at(self, task: Task) -> datetime | None:
+        """The `spec.updated_at` of a task that has just proved itself. It starts `update.delay`."""
+        state = self.service_state
+        delays = task.spec.paced and task.spec.version == state.target and delay_of(state)
+        return self.now if delays else task.spec.updated_at
 
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""

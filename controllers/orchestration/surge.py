@@ -42,7 +42,8 @@ def reconcile_surge(slot: ServiceSlot, surge: Task) -> None:
     ):
         slot.hand_over(main, surge, f"it could not stay on {main.node}")
     elif not slot.release(surge) and slot.has_proved(surge):
-        slot.hand_over(main, surge, f"it was replaced by {surge.metadata.name}", paced=False)
+        because = f"it was replaced by {surge.metadata.name}"
+        slot.hand_over(main, surge, because, paced=False, updated_at=slot.updated_at(surge))
 
 
 def _why_it_must_leave(slot: ServiceSlot, second: Task) -> str | None:

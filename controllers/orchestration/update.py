@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from covey.controllers.domain.indexes import grouping
-from covey.controllers.domain.services.slot_index import SlotState
+from covey.controllers.domain.rollouts.delay import delays
+from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.orchestration.service_slot import ServiceSlot, replaced_by
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, Task
+from covey.schemas.manifest.capabilities import features_needed
 from covey.schemas.manifest.constraints import unmet_constraint
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.task import Slot
@@ -38,6 +40,23 @@ class ServicePass:
 
         busy = state.count(is_moving) - state.count_excused(is_moving)
         return state.service.spec.update.parallelism - busy
+
+    def update_budget(self) -> int:
+        """How many more slots may be updated now. What it adds to `budget` holds up no drain."""
+        state = self.state
+
+        def has_relapsed(slot: SlotState) -> bool:
+            # A failing readiness check ends no task, so nothing else would stop the update.
+            failing = slot.running and slot.trouble is SlotProblem.FAILING
+            return failing and slot.version == state.target and not slot.paced
+
+        waits = delays(state, self._moment.now)
+        if waits.next_end:
+            self.decision.wake(waits.next_end)
+        relapsed = state.count(has_relapsed) - state.count_excused(has_relapsed)
+        return (
+            self.budget() - waits.running - (0 if state.deployment.spec.rollback_to else relapsed)
+        )
 
     def editor(self, slot: Slot) -> ServiceSlot:
         return ServiceSlot(self.state, slot, self.decision, self._moment)
@@ -105,7 +124,7 @@ class _Update:
             if slot.open and not state.held_up:
                 self._move(slot, task, effects[task.spec.version], paced=task.spec.paced)
 
-        budget = self._pass.budget()
+        budget = self._pass.update_budget()
         for slot, task in self._movable(lambda s: changed(s) and s.ready and not s.paced):
             if budget <= 0:
                 return
@@ -146,10 +165,12 @@ class _Update:
             slot.replace_safely(task, target, replaced_by(target), paced=paced)
 
     def _may_stay(self, name: str) -> bool:
-        """Whether one more task on this node would meet the new placement rules."""
+        """Whether one more task on this node would meet the new placement rules and needs."""
         node, rules = self._state.view.get(Node, name), self._spec.placement
         if node is None or unmet_constraint(node, rules.constraints):
             return False
+        if not features_needed(self._spec.task, for_run=False).issubset(node.status.features):
+            return False  # An older agent would ignore part of the edit, and report success.
         if rules.max_per_node is None:
             return True
         updated = sum(task.spec.version == self._target for task in self._pass.wanted_on(name))

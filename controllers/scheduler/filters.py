@@ -9,7 +9,7 @@ from typing import ClassVar, TypeVar
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import NodeResources
 from covey.schemas import Node, NodeState
-from covey.schemas.manifest.constraints import unmet_constraint
+from covey.schemas.manifest.constraints import role_advice, unmet_constraint
 from covey.schemas.network import container_addresses
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Availability
@@ -177,6 +177,9 @@ class Constraints(Filter):
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{nodes_phrase(refused, 'fails', 'fail')} its constraints"
+
+    def advice(self) -> str:
+        return role_advice(self.state.requests.rules.constraints, self.state.nodes.values())
 
     def _unmet(self, node: str) -> str | None:
         return unmet_constraint(self.state.nodes[node], self.state.requests.rules.constraints)

@@ -5,7 +5,9 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from covey.schemas.errors import quoted, suggest
+from covey.schemas.manifest.confinement import has_unsafe_sysctls, loosens_confinement
 from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.manifest.values import COMMON_SIGNALS
 from covey.schemas.names import check_name
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Node, NodeStatus
@@ -93,8 +95,10 @@ def permissions_needed(template: TaskTemplate) -> frozenset[Permission]:
             needed.add(Permission.HOST_NETWORK)
         if any(use.host for use in program.volumes):
             needed.add(Permission.HOST_PATHS)
-        if program.privileged or program.capabilities.add:
+        if loosens_confinement(program):
             needed.add(Permission.PRIVILEGED)
+    if has_unsafe_sysctls(template.sysctls or {}):
+        needed.add(Permission.PRIVILEGED)
     return frozenset(needed)
 
 
@@ -121,8 +125,11 @@ def features_needed(template: TaskTemplate, *, for_run: bool) -> frozenset[Featu
 def _stack_fields(template: TaskTemplate) -> Iterator[object]:
     """The values of the fields that only an agent with `Feature.STACKS` acts on."""
     yield template.sysctls
+    yield template.lookup_fields or template.network.join
+    yield (template.stop.signal or "SIGTERM").removeprefix("SIG") not in COMMON_SIGNALS
     for program in (template, *template.sidecars.values()):
         yield program.container_options
+        yield program.readiness or (program.check and (program.check.tls or program.check.headers))
         yield from (use.shared or use.sub_path for use in program.volumes)
         yield from (use.directory or use.owner for _, use in program.secrets_and_configs())
 

@@ -1,7 +1,7 @@
 """Placement constraints, and the node attributes that they and `spread` can name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from covey.schemas.objects.node import Node
 
 LABEL_PREFIX = "node.labels."
 ATTRIBUTES = ("node.name", "node.arch", "node.os", "node.role")
-ROLE_LABEL = "role"
-MANAGER, WORKER = "manager", "worker"
+_ROLE_LABEL = "role"
+_DEFAULT_ROLE = "worker"
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _SWARM_NAMES = {
     "node.hostname": "node.name",
@@ -87,9 +87,19 @@ def attribute_of(node: Node, attribute: str) -> str | None:
         case "node.os":
             return node.status.os
         case "node.role":
-            return node.metadata.labels.get(ROLE_LABEL, WORKER)
+            return node.metadata.labels.get(_ROLE_LABEL, _DEFAULT_ROLE)
         case _:
             return node.metadata.labels.get(attribute.removeprefix(LABEL_PREFIX))
+
+
+def role_advice(constraints: Iterable[str], nodes: Collection[Node]) -> str:
+    """How to give a node the role that a constraint asks for, if none has it. Swarm sets roles."""
+    for text in constraints:
+        attribute, equal, value = parse_constraint(text)
+        if attribute == "node.role" and all(unmet_constraint(node, [text]) for node in nodes):
+            role = value if equal else "manager" if value == _DEFAULT_ROLE else _DEFAULT_ROLE
+            return f"Give a node that role with `covey node label NODE {_ROLE_LABEL}={role}`."
+    return ""
 
 
 def unmet_constraint(node: Node, constraints: Iterable[str]) -> str | None:

@@ -139,6 +139,11 @@ class Deployment:
         return self.status.state is DeploymentState.SUCCESSFUL and not self.status.untried
 
     @property
+    def first(self) -> bool:
+        """Whether no version had been deployed successfully when it began."""
+        return self.spec.last_good is None
+
+    @property
     def held(self) -> bool:
         """Whether its version may not run: not yet, or never if the deployment has ended."""
         return self.spec.gated and not self.status.cleared

@@ -98,6 +98,8 @@ class Restarts:
 
     attempts: int = 0
     """How much of `restart.attempts` this version has spent."""
+    recent: tuple[datetime, ...] | None = None
+    """With `restart.window`, the times of the attempts that may still count."""
     streak: int = 0
     """Restarts since the last stable run. Each doubles the delay."""
     failed_on: tuple[str, ...] = ()
@@ -141,6 +143,8 @@ class TaskSpec:
     """Counts against `update.parallelism` until it has been ready for `minHealthy`."""
     edited_at: datetime | None = None
     """When it was moved to this version in place."""
+    updated_at: datetime | None = None
+    """When it finished its slot's update, if that has a `delay`."""
     not_before: datetime | None = None
     restarts: Restarts | None = None
     gave_up: bool = False

@@ -6,7 +6,16 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.restarts import ended_by_itself
 from covey.controllers.domain.services.versions import current_deployment
-from covey.schemas import Service, Task
+from covey.schemas import Deployment, Service, Task
+
+
+def time_to_prove(service: Service, deployment: Deployment, task: Task) -> timedelta:
+    """How long the task must stay ready for the deployment to succeed.
+
+    One that takes over from a serving task gets no discount, even if no version has succeeded.
+    """
+    first = deployment.first and not (task.spec.paced or task.spec.surge)
+    return service.spec.update.min_healthy_in(first=first)
 
 
 def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
@@ -57,11 +66,11 @@ def early_failure(view: View, service: Service) -> Task | None:
     ended = view.index(EndedTasksByVersion)[target]
     deployment = current_deployment(view, service)
     since, bake = deployment.status.started_at, deployment.spec.bake
-    min_healthy = service.spec.update.min_healthy
     early = (
         task
         for task in ended.values()
-        if _is_to_blame(task, since) and not _had_proved(task, min_healthy, bake)
+        if _is_to_blame(task, since)
+        and not _had_proved(task, time_to_prove(service, deployment, task), bake)
     )
     rejecting = view.index(_RejectionsByVersion)[target].values()
     return min((*early, *rejecting), key=lambda task: task.spec.epoch, default=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from covey.bus.cache.view import Index, count_in
-from covey.controllers.domain.restarts import how_it_ended
+from covey.controllers.domain.restarts import attempts_spent, how_it_ended
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState
@@ -12,6 +12,7 @@ from covey.controllers.domain.template_specs import is_fenced, replaceable_at, t
 from covey.schemas import DeploymentState, Mode, Node, Task, TaskState
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.task import Cause, Slot
+from covey.schemas.units import format_duration
 
 _SUMMARY = {
     SlotProblem.GAVE_UP: "ended and will not be restarted",
@@ -68,9 +69,10 @@ def _why_given_up(state: ServiceState, task: Task) -> str:
         ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
         return f"{ending} Apply the manifest again to start the slot."
     policy = template_spec(state.view, task).restart
-    spent = task.spec.restarts.attempts if task.spec.restarts else 0
+    spent = attempts_spent(task, policy)
+    within = f" within {format_duration(policy.window)}" if policy.window else ""
     rule = (
-        f"its {spent} restart attempts are used up"
+        f"its {spent} restart attempts{within} are used up"
         if spent and spent == policy.attempts
         else f"restart.when is {policy.when}"
     )

@@ -24,6 +24,7 @@ from covey.schemas.units import Duration
 
 CheckKind = Literal["check", "readiness"]
 """The field of a program that holds a check. Only a failing `check` stops the task."""
+CHECK_KINDS: tuple[CheckKind, ...] = ("check", "readiness")
 
 _MAX_HEADERS = 32
 _FRAMING_HEADERS = ("connection", "content-length", "transfer-encoding")
@@ -70,7 +71,7 @@ class Check:
     timeout: PositiveDuration = timedelta(seconds=1)
     """The time that one check may take."""
     failures: Annotated[Count, between(1, MAX_COUNT)] = 3
-    """This many in a row fail the task or, under readiness, make it not ready."""
+    """This many in a row fail the task."""
     start_period: Duration = timedelta(seconds=30)
     """The time that a new task has before failures count."""
 
@@ -117,3 +118,11 @@ class Check:
                 yield at, "cannot hold a template; write the value itself"
             elif name.lower() == "host" and not _HOST.fullmatch(value):
                 yield at, "must be a host name or an address, with an optional :PORT"
+
+
+@model
+class ReadinessCheck(Check):
+    failures: Annotated[Count, between(1, MAX_COUNT)] = 1
+    """This many in a row make the task not ready."""
+    start_period: Duration = timedelta(seconds=30)
+    """The time that a new task has to pass it, if it is added in place."""

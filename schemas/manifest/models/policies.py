@@ -28,6 +28,8 @@ from covey.schemas.units import Duration, format_duration
 _NO_LIMIT = "; leave it out for no limit"
 _DEFAULT_AFTER = {"wait": timedelta(hours=1), "fence": timedelta(minutes=1)}
 _SHORTEST_FENCE = timedelta(seconds=1)
+_MOST_ATTEMPTS_IN_WINDOW = 1000
+"""A task's record holds the time of each."""
 
 _Constraint = Annotated[str, Rule(check_constraint)]
 _Attribute = Annotated[str, Rule(check_attribute)]
@@ -77,6 +79,11 @@ class RestartPolicy:
     def _delays_in_order(self, scope: Scope) -> Violations:
         if self.delay > self.max_delay and scope.valid("delay", "maxDelay"):
             yield "maxDelay", f"must be at least delay, which is {format_duration(self.delay)}"
+
+    @cross_check
+    def _attempts_fit_window(self, scope: Scope) -> Violations:
+        if self.window and (self.attempts or 0) > _MOST_ATTEMPTS_IN_WINDOW:
+            yield "attempts", f"must be at most {_MOST_ATTEMPTS_IN_WINDOW} with a window{_NO_LIMIT}"
 
 
 @model
@@ -135,6 +142,14 @@ class UpdatePolicy:
     """What a failed deployment does."""
     before: Annotated[Hook | None, Unambiguous] = None
     """A command, such as a migration, that runs once before any task of a new version."""
+
+    def min_healthy_in(self, *, first: bool) -> timedelta:
+        """For a service's first deployment, or for a later one."""
+        return (
+            self.first_min_healthy
+            if first and self.first_min_healthy is not None
+            else self.min_healthy
+        )
 
     @cross_check
     def _time_to_succeed(self, scope: Scope) -> Violations:

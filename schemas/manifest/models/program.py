@@ -10,7 +10,7 @@ from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_CORES, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
 from covey.schemas.manifest.models import container
-from covey.schemas.manifest.models.check import Check, CheckKind
+from covey.schemas.manifest.models.check import Check, CheckKind, ReadinessCheck
 from covey.schemas.manifest.models.content_use import ContentUse
 from covey.schemas.manifest.models.volume_use import VolumeUse
 from covey.schemas.manifest.rules import (
@@ -74,7 +74,7 @@ class Program:
     """Enforced on the node."""
     check: Check | None = field(default=None, metadata=IN_PLACE)
     """How to tell that the program is ready: http, tcp or command. Failing it stops the task."""
-    readiness: Check | None = field(default=None, metadata=IN_PLACE)
+    readiness: ReadinessCheck | None = field(default=None, metadata=IN_PLACE)
     """A check that never stops the task. While it fails, the task is not ready."""
     user: Annotated[str | None, Rule(values.check_user)] = field(default=None, metadata=REPLACES)
     """A name or a number, with an optional :GROUP."""
@@ -204,6 +204,15 @@ class Program:
             }
             yield from ((name, NEEDS_IMAGE) for name in used if used[name])
             yield from ((name, NEEDS_IMAGE) for name in self.container_options)
+
+    @cross_check
+    def _possible_options(self, scope: Scope) -> Violations:
+        files = (self.ulimits or {}).get("nofile")
+        if files and files.hard == container.UNLIMITED:
+            yield ("ulimits", "nofile"), "cannot be unlimited on Linux; use at most 1048576"
+        hidden = [use.env for use in self.secrets if use.env]
+        for name, message in self.logging.secrets_written(hidden) if self.logging else ():
+            yield ("logging", "options", name), message
 
     @cross_check
     def _limits(self, scope: Scope) -> Violations:

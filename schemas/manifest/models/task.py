@@ -31,6 +31,7 @@ from covey.schemas.manifest.values import check_hostname, check_signal
 from covey.schemas.units import Duration
 
 _TASK_DIR = PurePosixPath("/covey/task")
+_C = TypeVar("_C", bound=Check)
 _P = TypeVar("_P", bound=Program)
 
 
@@ -149,7 +150,7 @@ class TaskTemplate(Program):
     def with_defaults(self, given: Collection[str]) -> Self:
         """Fills in the network's mode, a check's only port, and where a published port listens."""
 
-        def with_port(check: Check | None) -> Check | None:
+        def with_port(check: _C | None) -> _C | None:
             if check and (check.http or check.tcp) and check.port is None and len(self.ports) == 1:
                 return replace(check, port=next(iter(self.ports)))
             return check

@@ -5,8 +5,9 @@ from typing import Any
 
 from covey.schemas.errors import closest, quoted, shortened, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of
+from covey.schemas.manifest.models.check import Check, ReadinessCheck
 from covey.schemas.manifest.models.init import InitStep
-from covey.schemas.manifest.models.job import JobSpec, Schedule
+from covey.schemas.manifest.models.job import JobSpec, JobTask, Schedule
 from covey.schemas.manifest.models.policies import Hook
 from covey.schemas.manifest.models.program import Program, Resources
 from covey.schemas.manifest.models.service import ServiceSpec
@@ -19,7 +20,25 @@ _COUNT = 'write "count: N" for a job of N tasks'
 _RETRIES = 'write "retries: N" to start a failed task again, up to N times'
 _ONLY_A_JOB = 'it goes only with "kind: Job"'
 _ONLY_A_SERVICE = 'it goes only with "kind: Service"'
+_PROBES = {
+    "livenessProbe": 'write "check: {http: /healthz}"; failing it restarts the task',
+    "readinessProbe": 'write "readiness: {http: /ready}"; failing it only stops traffic',
+    "startupProbe": "give a slow start its time with check.startPeriod",
+}
+_PROBE_FIELDS = {
+    "httpGet": 'write "http: PATH", with port, tls and headers beside it',
+    "tcpSocket": 'write "tcp: true", with port beside it',
+    "exec": 'write "command: [...]"',
+    "scheme": 'write "tls: true" for HTTPS',
+    "httpHeaders": 'write "headers: {NAME: VALUE}"',
+    "periodSeconds": 'write "interval: 10s"',
+    "timeoutSeconds": 'write "timeout: 1s"',
+    "failureThreshold": 'write "failures: 3"',
+    "initialDelaySeconds": 'write "startPeriod: 30s"',
+}
 _BORROWED: dict[Any, dict[str, str]] = {
+    **dict.fromkeys((Program, TaskTemplate, JobTask), _PROBES),
+    **dict.fromkeys((Check, ReadinessCheck), _PROBE_FIELDS),
     JobSpec: {
         **dict.fromkeys(("replicas", "completions"), _COUNT),
         **dict.fromkeys(("restart", "restartPolicy", "retry", "backoffLimit"), _RETRIES),

@@ -32,7 +32,7 @@ def missed(record, part, ages):
 def test_an_added_check_gets_the_start_period_and_a_changed_one_does_not():
     added = edited(running(TaskTemplate()), 2, TaskTemplate(check=TYPO), {})
     assert missed(added, None, [1, 3, 5]).rejected is None
-    assert missed(added, None, [31, 33, 35]).rejected
+    assert missed(added, None, [32, 34, 36]).rejected
     changed = edited(running(TaskTemplate(check=GOOD)), 2, TaskTemplate(check=TYPO), {})
     assert missed(changed, None, [1, 3, 5]).rejected
 

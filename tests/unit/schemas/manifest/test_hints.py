@@ -20,8 +20,6 @@ HINT = re.compile("did you mean|belongs at")
         "parallelism: 2",
         "update: {strategy: rolling}",
         "update: {maxParallel: 2}",
-        "update: {delay: 10s}",
-        "placement: {constraints: [node.role == manager]}",
         "placement: {constraints: [engine.labels.os == a]}",
     ],
 )
