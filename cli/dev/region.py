@@ -90,9 +90,11 @@ class DevRegion:
             # The nodes share one Engine, and so the record of who may run its private images.
             DockerFiles(directory).share_image_access(self._directory.root / "image-access")
             network.share_ports(self._directory.region(self.name) / "ports.lock")
+            # Swarm's stack files often ask for a manager.
+            role = ["--label", "role=manager"] if name == next(iter(self.nodes)) else []
             self._start_covey(
                 f"agent/{name}",
-                ["agent", "--name", name],
+                ["agent", "--name", name, *role],
                 metrics_listen=f"{LOOPBACK}:{self._ports.pick()}",
                 nats_url=self._nats.url_for("agent"),
                 join_token=join_token,
