@@ -27,6 +27,7 @@ from covey.cli.output.text import (
     clean,
     counted,
     last_contact,
+    left_the_files,
     no_leader,
     service_label,
     table,
@@ -111,6 +112,7 @@ def _render(report: dict[str, Any], namespace: str | None, output: Format | None
         lines.append(f"No services in namespace {namespace}." if namespace else "No services.")
     lines += (clean(alarm["message"]) for alarm in alarms)
     lines += [note for item in report["items"] for note in _partition_notes(item)]
+    lines += map(_unpruned, report.get("unpruned", ()))
     lines += [no_leader(each["name"]) for each in report["controllers"] if not each["hasLeader"]]
     lines += map(_unreachable, report.get("unreachable", ()))
     return "\n".join(lines)
@@ -145,6 +147,11 @@ def _job_row(job: dict[str, Any]) -> Row:
 
 def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
+
+
+def _unpruned(stack: dict[str, Any]) -> str:
+    members = [f"{each['kind'].lower()} {each['name']}" for each in stack["spec"]["left"]]
+    return clean(left_the_files(stack["metadata"]["name"], stack["metadata"]["namespace"], members))
 
 
 def _unreachable(region: dict[str, Any]) -> str:

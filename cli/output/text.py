@@ -66,6 +66,16 @@ def service_label(namespace: str | None, name: str) -> str:
     return name if namespace in ("default", "", None) else f"{namespace}/{name}"
 
 
+def left_the_files(stack: str, namespace: str, members: Sequence[str]) -> str:
+    """`members` are such as `service web`."""
+    label = stack if namespace == stack else service_label(namespace, stack)
+    them = "it" if len(members) == 1 else "them"
+    return (
+        f"stack {label}: no longer in its files, but still deployed: {', '.join(members)}. "
+        f"An apply with --prune removes {them}."
+    )
+
+
 def no_leader(controller: str) -> str:
     return f"The {clean(controller)} controller has no leader."
 

@@ -1,7 +1,7 @@
 """The entry points: finds the manifests in files or requests, and checks them as one set."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -27,6 +27,7 @@ from covey.schemas.manifest.reader.tree import (
     ParseProblem,
 )
 from covey.schemas.manifest.reader.validation import validate
+from covey.schemas.manifest.reader.variables import with_variables
 from covey.schemas.manifest.rules import Path
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
@@ -39,9 +40,13 @@ _OPENS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 class ReadManifests(list[AnyManifest]):
     """Manifests that remember where each was written."""
 
-    def __init__(self, read: Sequence[tuple[AnyManifest, Report]] = ()) -> None:
-        super().__init__(manifest for manifest, _ in read)
-        self._reports = {index: report for index, (_, report) in enumerate(read)}
+    def __init__(self, read: Sequence[tuple[AnyManifest, Report, str | None]] = ()) -> None:
+        super().__init__(manifest for manifest, _, _ in read)
+        self._reports = {index: report for index, (_, report, _) in enumerate(read)}
+        self._files = [file for _, _, file in read]
+
+    def file_of(self, index: int) -> str:
+        return self._files[index] or ""
 
     def locate(self, problem: Problem) -> Problem:
         """Add the file and line to a problem of a request that held these manifests, in order."""
@@ -50,14 +55,16 @@ class ReadManifests(list[AnyManifest]):
 
 
 def read_manifests(
-    files: Sequence[tuple[str, bytes]], namespace: str | None = None
+    files: Sequence[tuple[str, bytes]],
+    namespace: str | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> ReadManifests:
     """The manifests in YAML or JSON files, each given as its display name and its bytes.
 
     Defaults are applied. Raises InvalidManifest with the problems of all files.
     With `namespace`, a manifest that names none goes there. One that names another is refused.
     """
-    batch = _Batch(namespace)
+    batch = _Batch(namespace, variables or {})
     for name, raw in files:
         batch.add(name, _parse(name, raw))
     return batch.finish(files[0][0] if len(files) == 1 else None)
@@ -68,6 +75,28 @@ def check_manifests(documents: Sequence[object]) -> list[AnyManifest]:
     batch, budget = _Batch(), Budget()
     batch.add(None, (document_from_data(data, budget) for data in documents))
     return batch.finish(None)
+
+
+def read_mapping(name: str, raw: bytes) -> dict[str, str]:
+    """The names and single values of a YAML or JSON file, or InvalidManifest. It quotes none."""
+    problems: list[Problem] = []
+    report, values = Report(problems, name), dict[str, str]()
+    try:
+        for root, mistakes in _parse(name, raw):
+            for mistake in mistakes:
+                report.add(mistake.path, mistake.message, mistake.line)
+            if root and not root.null and not isinstance(root.value, dict):
+                report.add((), 'must be a mapping of "NAME: value" pairs', root.line)
+            for key, node in root.value.items() if root and isinstance(root.value, dict) else ():
+                if isinstance(node.value, str):
+                    values[key] = node.value
+                elif not node.null:
+                    report.add((key,), "must be a single value; if it is text, quote it", node.line)
+    except ParseError as error:
+        report.add((), str(error), error.line)
+    if problems:
+        raise InvalidManifest(problems)
+    return values
 
 
 def decode_json(body: bytes) -> object:
@@ -116,9 +145,12 @@ def _parse(name: str, raw: bytes) -> Iterator[Document]:
 
 
 class _Batch:
-    def __init__(self, namespace: str | None = None) -> None:
-        self._namespace = namespace
-        self._manifests: list[tuple[AnyManifest, Report]] = []
+    def __init__(
+        self, namespace: str | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
+        """Without `variables`, as in a request, `{{.Vars.NAME}}` is text like any other."""
+        self._namespace, self._variables = namespace, variables
+        self._manifests: list[tuple[AnyManifest, Report, str | None]] = []
         self._problems: list[Problem] = []
         self._defined_at: dict[tuple[object, str], str] = {}
 
@@ -133,8 +165,16 @@ class _Batch:
                     raise InvalidManifest([*self._problems, too_many])
         except ParseError as error:
             Report(self._problems, file).add((), str(error), error.line)
-        for index, document in enumerate(found):
-            self._check(document, Report(self._problems, file, index, document.root))
+        budget = Budget()
+        try:
+            for index, document in enumerate(found):
+                report = Report(self._problems, file, index, document.root)
+                if document.root and self._variables is not None:
+                    root = with_variables(document.root, self._variables, report, budget)
+                    document = document._replace(root=root)
+                self._check(document, report, file)
+        except ParseError as error:
+            Report(self._problems, file).add((), f"{error} and variables filled in", error.line)
         self._problems[start:] = sorted(self._problems[start:], key=lambda p: p.line or 0)
 
     def finish(self, only_file: str | None) -> ReadManifests:
@@ -144,20 +184,29 @@ class _Batch:
             raise InvalidManifest(self._problems)
         return ReadManifests(self._manifests)
 
-    def _check(self, document: Document, report: Report) -> None:
+    def _check(self, document: Document, report: Report, file: str | None) -> None:
         for problem in document.problems:
             report.add(problem.path, problem.message, problem.line)
         if document.root is None or not (kind := _kind_of(document.root, report)):
             return
+        if kind == "Secret":
+            _conceal_bare_value(document.root, report)
         manifest = validate(MANIFESTS[kind], document.root, report)
         if self._namespace is not None:
             manifest = _in_namespace(manifest, self._namespace, report)
-        self._manifests.append((manifest, report))
+        self._manifests.append((manifest, report, file))
         key, name = manifest.metadata.key, ("metadata", "name")
         if report.scope.valid(name, _NAMESPACE):
             if first := self._defined_at.get((kind, key)):
                 report.add(name, f"the {kind.lower()} {key} is also defined at {first}")
             self._defined_at.setdefault((kind, key), report.place(name))
+
+
+def _conceal_bare_value(root: Node, report: Report) -> None:
+    """The usual message would quote it."""
+    if (spec := root.child("spec")) and isinstance(spec.value, str) and not spec.null:
+        report.add(("spec",), "must be a mapping, as in {file: PATH} or {variable: NAME}")
+        report.silence(("spec",))
 
 
 def _in_namespace(manifest: AnyManifest, namespace: str, report: Report) -> AnyManifest:

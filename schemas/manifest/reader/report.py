@@ -24,8 +24,11 @@ class Report:
         self._document = document
         self._root = root
         self.scope = Scope((), self._given, {})
+        self._silenced: set[Path] = set()
 
     def add(self, path: Path, message: str, line: int | None = None) -> None:
+        if any(path[:length] in self._silenced for length in range(len(path) + 1)):
+            return
         if len(self._problems) == MAX_PROBLEMS:
             enough = Problem(message=f"stopped after {MAX_PROBLEMS:,} problems")
             raise InvalidManifest([*self._problems, enough])
@@ -42,6 +45,11 @@ class Report:
     def reject(self, path: Path, message: str) -> None:
         """Add a problem that leaves the value unknown."""
         self.add(path, message)
+        self.invalidate(path)
+
+    def silence(self, path: Path) -> None:
+        """The value is unknown and has its message, so whatever stands for it gets no other."""
+        self._silenced.add(path)
         self.invalidate(path)
 
     def invalidate(self, path: Path) -> None:
