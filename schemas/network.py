@@ -33,9 +33,11 @@ class ServiceRecord:
     allow_from: tuple[str, ...]
     """Each is `NAMESPACE/SERVICE` or `NAMESPACE/*`. The service's own tasks need no entry."""
     published: tuple[str, ...] = ()
+    networks: tuple[str, ...] = ()
+    """The shared networks that it has joined, sorted. It also accepts whoever is on one of them."""
 
     def accepts(self, own_key: str, namespace: str, service_key: str | None) -> bool:
-        """Whether a task of that namespace, and of that service if it has one, may connect."""
+        """Whether `allow_from` admits a task of that namespace, and of that service if any."""
         allowed = self.allow_from
         return service_key == own_key or service_key in allowed or f"{namespace}/*" in allowed
 

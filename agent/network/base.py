@@ -1,7 +1,7 @@
 """The `NetworkBackend` protocol, and the types that pass between a node's tasks and a back end."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -30,6 +30,21 @@ class HostPort:
 
 
 @model
+class Lookups:
+    """What a task's manifest says about looking names up. What is empty is the node's."""
+
+    extra_hosts: dict[str, str] = field(default_factory=dict[str, str])
+    servers: tuple[str, ...] = ()
+    search: tuple[str, ...] = ()
+    """A dot stands for no domain."""
+    options: tuple[str, ...] = ()
+
+    @property
+    def sets_resolver(self) -> bool:
+        return bool(self.servers or self.search or self.options)
+
+
+@model
 class Attachment:
     """One task's place on the network, from before its first program starts until it has ended."""
 
@@ -46,6 +61,9 @@ class Attachment:
     """A container's own, on the mesh."""
     ports: tuple[HostPort, ...] = ()
     """They change in place. For a task on the host's network, those that it binds itself."""
+    networks: tuple[str, ...] | None = None
+    """For a job's task, the shared networks that it joins. The table has a service's."""
+    lookups: Lookups = field(default_factory=Lookups)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +79,8 @@ class NetworkSetup:
     """The Engine's network to create the container on. None if `connect` makes its link."""
     gated: bool = False
     """Whether the program is to wait at a gate even though it has such a network."""
+    lookups: Lookups | None = None
+    """If the Engine is to write the container's resolv.conf, what it is to put there."""
 
 
 class NetworkBackend(Protocol):

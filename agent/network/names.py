@@ -1,5 +1,6 @@
 """The names that lead to a service and its tasks, for both back ends. No I/O."""
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,6 +11,11 @@ DOMAIN = "covey"
 
 LOOPBACK_HOSTS = "127.0.0.1 localhost\n::1 ip6-localhost ip6-loopback\n"
 """`localhost` is not ::1. Some clients would try only that, and miss a server on 0.0.0.0."""
+
+SAFE_SHORT_NAME = re.compile(
+    rf"(?!localhost$|.*\.{DOMAIN}$)[a-z0-9_.-]{{1,253}}", re.ASCII | re.IGNORECASE
+)
+"""A task's host name must not add a line to a hosts file, or pose as a full name there."""
 
 
 class Rank(IntEnum):

@@ -32,6 +32,8 @@ class Table:
         self.peers: dict[str, Peer] = {}
         self.services: dict[str, ServiceRecord] = {}
         self.members: dict[str, Member] = {}
+        self.joined: dict[str, set[str]] = {}
+        """By shared network, the keys of the services on it."""
         self._by_service: dict[str, dict[str, Member]] = {}
 
     def members_of(self, service: str) -> Mapping[str, Member]:
@@ -43,7 +45,9 @@ class Table:
         if change.config and change.config != self.config:
             self.config, changed.config = change.config, True
         changed.peers.update(_merge(self.peers, change.peers, change.whole))
-        changed.services.update(_merge(self.services, change.services, change.whole))
+        for key, record in _merge(self.services, change.services, change.whole).items():
+            changed.services.add(key)
+            self._rejoin(key, record, self.services.get(key))
         for key, old in _merge(self.members, change.members, change.whole).items():
             if old:
                 changed.services.add(old.service)
@@ -53,6 +57,14 @@ class Table:
             if new := self.members.get(key):
                 changed.services.add(new.service)
                 self._by_service.setdefault(new.service, {})[key] = new
+
+    def _rejoin(self, key: str, old: ServiceRecord | None, new: ServiceRecord | None) -> None:
+        for network in set(old.networks) if old else ():
+            self.joined[network].remove(key)
+            if not self.joined[network]:
+                del self.joined[network]
+        for network in new.networks if new else ():
+            self.joined.setdefault(network, set()).add(key)
 
     def whole(self) -> TableChange:
         return TableChange(

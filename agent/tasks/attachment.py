@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from covey.agent.network.base import Attachment, HostPort
+from covey.agent.network.base import Attachment, HostPort, Lookups
 from covey.agent.tasks.launch import NodeContext, hostname, listening_ports, published_ports
 from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas.objects.metadata import SERVICE, object_key
@@ -28,6 +28,7 @@ def service_of(config: TaskConfig) -> str | None:
 def new_attachment(
     node: NodeContext, config: TaskConfig, backend: Backend, address: str | None
 ) -> Attachment:
+    template = config.template
     return Attachment(
         uid=config.assignment.uid,
         backend=backend,
@@ -35,8 +36,15 @@ def new_attachment(
         service=connects_as(config),
         client_only=config.assignment.ticket is not None,
         hostname=hostname(node, config),
-        host_network=config.template.network_mode == "host",
+        host_network=template.network_mode == "host",
         address=address,
+        networks=None if service_of(config) else template.network.joined,
+        lookups=Lookups(
+            extra_hosts=template.extra_hosts or {},
+            servers=template.dns or (),
+            search=template.dns_search or (),
+            options=template.dns_options or (),
+        ),
     )
 
 

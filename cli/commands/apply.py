@@ -19,7 +19,7 @@ from covey.cli.options import (
     Timeout,
     whole_number,
 )
-from covey.cli.output.addresses import allow_from_notes
+from covey.cli.output.addresses import network_notes
 from covey.cli.output.schedules import next_firing
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
@@ -78,7 +78,7 @@ def apply(
                         waits.append(partial(until_succeeded, started))
                 else:
                     say(f"{label}: {applied.outcome}")
-            for note in await allow_from_notes(client, manifests):
+            for note in await network_notes(client, manifests):
                 say(note)
             return Exit.YES if detach or not waits else await run_waits(waits)
 

@@ -8,7 +8,7 @@ from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.manifest_files import load_manifests, locating_problems, regions_to_skip
 from covey.cli.options import Adopt, DataOutput, Files, ManifestNamespace, Region, SkipRegions
-from covey.cli.output.addresses import allow_from_notes
+from covey.cli.output.addresses import network_notes
 from covey.cli.output.formats import as_document
 from covey.cli.output.plan import print_plans, refusals_of
 from covey.cli.output.text import warn
@@ -32,7 +32,7 @@ def plan(
     async def ask() -> tuple[list[Plan], list[str]]:
         async with connect(region) as client:
             plans = await client.plan(manifests, skip_regions=skipped, adopt=adopt)
-            return plans, [] if output else await allow_from_notes(client, manifests)
+            return plans, [] if output else await network_notes(client, manifests)
 
     with locating_problems(manifests):
         plans, notes = asyncio.run(ask())

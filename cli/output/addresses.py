@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from covey.agent.network.names import full_name
+from covey.cli.output.shared_networks import join_notes, joined_with
 from covey.cli.output.text import counted, service_label
 from covey.client import Client, Forbidden, NotFound
 from covey.schemas import (
@@ -41,6 +42,7 @@ async def service_network(
         "Address": address,
         "Published": ", ".join(f"{port} to {to}" for port, to in template.published.items()),
         "Allowed from": ", ".join(["its own tasks", *await _clients(client, service, namespace)]),
+        "Joined with": await joined_with(client, service),
         "Not joined": _not_joined(service, tasks, nodes),
     }
 
@@ -66,6 +68,10 @@ async def _unmatched(
             known |= {f"{key.partition('/')[0]}/*" for key in known}
             unmatched |= {entry for entry in entries if entry.startswith(f"{namespace}/")} - known
     return unmatched
+
+
+async def network_notes(client: Client, manifests: Sequence[AnyManifest]) -> list[str]:
+    return [*await allow_from_notes(client, manifests), *await join_notes(client, manifests)]
 
 
 async def allow_from_notes(client: Client, manifests: Sequence[AnyManifest]) -> list[str]:

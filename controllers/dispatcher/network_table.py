@@ -162,6 +162,7 @@ class NetworkTable:
                 aliases=template.network.aliases,
                 allow_from=template.network.allowed(service.metadata.namespace or ""),
                 published=tuple(sorted(template.published)),
+                networks=template.network.joined,
             )
             if not given:
                 self.unaddressed.add(key)

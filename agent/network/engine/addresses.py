@@ -3,6 +3,7 @@
 from collections.abc import Collection, Container, Iterable
 from ipaddress import IPv4Network
 
+from covey.agent.network.engine.snapshot import FIRST_SLOT
 from covey.agent.network.engine.topology import digest
 
 _PREFIX = 22
@@ -25,7 +26,14 @@ def free_subnet(
 def free_address(
     subnet: IPv4Network, taken: Container[str], service: str | None, slot: str
 ) -> str | None:
-    """A slot starts from the same address each time, so its next task usually inherits it."""
+    """A slot starts from the same address each time, so its next task usually inherits it.
+
+    A global service's slots are named by node. One of them takes the address of slot 1, to which
+    the service's name leads before it has a task.
+    """
+    usual = None if slot.isdigit() else free_address(subnet, (), service, FIRST_SLOT)
+    if usual and usual not in taken:
+        return usual
     size, first = subnet.num_addresses - _RESERVED - 1, int(digest(service, slot), 16)
     candidates = (str(subnet[_RESERVED + (first + step) % size]) for step in range(size))
     return next((address for address in candidates if address not in taken), None)

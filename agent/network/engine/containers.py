@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,12 +14,13 @@ from covey.agent.drivers.docker.files import UID_LABEL
 from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.network.engine.files import EngineFiles
 from covey.agent.network.engine.firewall import Firewalls
-from covey.agent.network.engine.hosts import LOCALHOST, Hosts, rewritten
 from covey.agent.network.engine.networks import EngineNetworks
 from covey.agent.network.engine.placer import Placer
 from covey.agent.network.engine.resolution import Resolver
 from covey.agent.network.engine.snapshot import Snapshot
 from covey.agent.network.engine.topology import Party, Topology, network_name
+from covey.agent.network.hosts import LOCALHOST, Hosts, extra_lines
+from covey.agent.network.hosts_file import write_hosts
 from covey.agent.network.table import Changed, Table
 from covey.common.background import cancel, wait_for_event
 from covey.schemas.errors import CoveyError
@@ -37,7 +37,6 @@ _REST = 8
 """After a pass, the rest is this many times its CPU, so that a batch of starts takes few."""
 _UNUSED_SECONDS = 5.0
 """A service that is deleted and applied again at once must not race with its network's removal."""
-_LARGEST_HOSTS = 16 * 1024 * 1024
 _NOT_PLACED = "A change of allowFrom has not reached every container. The agent's log says why."
 """It names no service, since a token of any namespace may read it."""
 
@@ -72,7 +71,7 @@ class ContainerNetwork:
     ) -> None:
         ended = self._attachments.keys() - attachments
         self._table, self._attachments = table, dict(attachments)
-        self._topology = Topology(dict(table.services))
+        self._topology = Topology(dict(table.services), attachments.values())
         self._jobs = self._jobs or [asyncio.create_task(job()) for job in (self._run, self._follow)]
         for uid in self._written.keys() - attachments:
             del self._written[uid]
@@ -92,13 +91,14 @@ class ContainerNetwork:
 
     async def prepare(self, task: Attachment) -> NetworkSetup:
         first_lines = _machine_hosts() if task.host_network else LOCALHOST
+        first_lines += extra_lines(task.lookups.extra_hosts, None).encode()
         files = self._files.create_task(task.uid, first_lines)
         self._written.setdefault(task.uid, None)
         if task.host_network:
             async with self._busy:
                 self._snapshot = await self._networks.look()
                 self._write_hosts(task)
-            return NetworkSetup(files=files)
+            return NetworkSetup(files=files, lookups=task.lookups)
         home = self._topology.home(party := Party.of_task(task))
         if not (self._snapshot and home in self._snapshot.networks):
             await self._networks.ensure(home)
@@ -107,7 +107,7 @@ class ContainerNetwork:
             async with self._busy:
                 gated = await self._placer.firewalls.work()
         network = network_name(self._scope, home)
-        return NetworkSetup(files=files, engine_network=network, gated=gated)
+        return NetworkSetup(files=files, engine_network=network, gated=gated, lookups=task.lookups)
 
     async def connect(self, task: Attachment, container_id: str, *, started: bool) -> None:
         async with self._busy:
@@ -227,7 +227,7 @@ class ContainerNetwork:
                 continue
             if (hosts := resolver.hosts(task)) != self._written[task.uid]:
                 try:
-                    _write_in_place(self._files.hosts(task.uid), hosts)
+                    write_hosts(self._files.hosts(task.uid), hosts)
                     self._written[task.uid] = hosts
                 except OSError as error:
                     log.warning("cannot write a task's /etc/hosts", task=task.uid, error=str(error))
@@ -235,13 +235,5 @@ class ContainerNetwork:
 
 def _machine_hosts() -> bytes:
     with suppress(OSError):
-        return Path("/etc/hosts").read_bytes()
+        return Path("/etc/hosts").read_bytes().rstrip(b"\n") + b"\n"
     return LOCALHOST
-
-
-def _write_in_place(path: Path, hosts: Hosts) -> None:
-    with path.open("r+b", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size > _LARGEST_HOSTS:  # The container can write to it.
-            file.truncate(file.write(LOCALHOST))
-            file.seek(0)
-        os.pwrite(file.fileno(), rewritten(file.read(), hosts), 0)

@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from covey.agent.network.hosts import HOST_CONF
 from covey.common.files import replace_file
 
 
@@ -36,8 +37,7 @@ class EngineFiles:
         """Return the files to mount. Those that exist may be mounted already, so they are kept."""
         directory = self._tasks / uid
         directory.mkdir(exist_ok=True)
-        # Without `multi on`, glibc gives only a name's first address.
-        contents = {"hosts": hosts, "host.conf": b"multi on\n"}
+        contents = {"hosts": hosts, "host.conf": HOST_CONF}
         for name, content in contents.items():
             if not (directory / name).exists():
                 replace_file(directory / name, content, mode=0o644)

@@ -1,23 +1,22 @@
 """What each name leads to, for one task. No I/O."""
 
-import re
 from functools import cached_property
 from ipaddress import IPv4Address, ip_address
 
 from covey.agent.network.base import Attachment
 from covey.agent.network.engine.addresses import free_address
-from covey.agent.network.engine.hosts import Hosts
 from covey.agent.network.engine.snapshot import FIRST_SLOT, Network, Snapshot
 from covey.agent.network.engine.topology import Party, Topology, digest
-from covey.agent.network.names import DOMAIN, Name, Rank, full_name, names_of
+from covey.agent.network.hosts import Hosts, without
+from covey.agent.network.names import SAFE_SHORT_NAME, Name, Rank, full_name, names_of
+from covey.agent.network.shared import networks_of, shared_names
 from covey.agent.network.table import Table
+from covey.schemas.manifest.models.resolver import HOST_GATEWAY
 from covey.schemas.network import member_key
 from covey.schemas.objects.network import Backend
 
 REFUSED = "255.255.255.255"
 """A connection to it fails at once on any port. One to loopback could reach the client itself."""
-_USABLE = re.compile(rf"(?!localhost$|.*\.{DOMAIN}$)[a-z0-9_.-]{{1,253}}", re.ASCII | re.IGNORECASE)
-"""Host names come from other nodes, and must not add a line or pose as a full name."""
 
 
 class Resolver:
@@ -34,7 +33,7 @@ class Resolver:
             server = Party.of(key)
             for text, name in names_of(key, record, self._table.members_of(key)).items():
                 held = winners.get((server.namespace, text))
-                if _USABLE.fullmatch(text) and (not held or name.rank < held[1].rank):
+                if SAFE_SHORT_NAME.fullmatch(text) and (not held or name.rank < held[1].rank):
                     winners[server.namespace, text] = server, name
         names: dict[Party, dict[str, Name]] = {}
         for (_, text), (server, name) in winners.items():
@@ -49,7 +48,7 @@ class Resolver:
             own = self._container(member_key(task.uid), self._shared(task, client))
             hosts[task.hostname] = [own or "127.0.0.1"]
         for server, names in self._names.items():
-            if task.host_network or self._topology.accepts(server, client):
+            if task.host_network or self._topology.route(client, server):
                 found = self._addresses(task, server)
             else:
                 found = {text: [REFUSED] for text in names}
@@ -59,7 +58,29 @@ class Resolver:
                 is_own = text == task.hostname and own_kind
                 if server.namespace == task.namespace and not is_own:
                     hosts[text] = addresses
-        return hosts
+        hosts |= self._from_shared_networks(task, hosts)
+        extra = task.lookups.extra_hosts
+        to_node = [name for name, address in extra.items() if address == HOST_GATEWAY]
+        # These are not fixed lines, since the task's home network can change as it runs.
+        gateway = self._gateway(task) if to_node else None
+        return {**without(hosts, extra), **{name: [gateway] for name in to_node if gateway}}
+
+    def _from_shared_networks(self, task: Attachment, hosts: Hosts) -> dict[str, list[str]]:
+        """The short names that neither the task nor anything in its namespace has."""
+        if not (names := shared_names(networks_of(task, self._table), self._table)):
+            return {}
+        near = (own for server, own in self._names.items() if server.namespace == task.namespace)
+        taken = {name.lower() for own in near for name in own} | {(task.hostname or "").lower()}
+        return {
+            name: list(hosts.get(full_name(name, Party.of(key).namespace), ()))
+            for name, key in names.items()
+            if name not in taken
+        }
+
+    def _gateway(self, task: Attachment) -> str | None:
+        """Where the task reaches the Engine's machine."""
+        home = self._snapshot.networks.get(self._topology.home(Party.of_task(task)))
+        return "127.0.0.1" if task.host_network else home.gateway if home else None
 
     def _addresses(self, task: Attachment, server: Party) -> dict[str, list[str]]:
         """By each of the service's names that leads anywhere."""
@@ -84,7 +105,7 @@ class Resolver:
         else:
             own = self._snapshot.containers.get(member_key(task.uid))
             joined = self._snapshot.segments_of(own.id) if own else []
-            link = self._topology.link(Party.of_task(task), server)
+            link = self._topology.route(Party.of_task(task), server)
             segments = sorted(joined, key=lambda segment: (segment != link, sorted(segment)))
         return [
             self._snapshot.networks[each] for each in segments if each in self._snapshot.networks
@@ -102,8 +123,7 @@ class Resolver:
             address = IPv4Address("127.0.0.1")
         if address.version == 4 and (task.host_network or not address.is_loopback):
             return str(address)
-        home = self._snapshot.networks.get(self._topology.home(Party.of_task(task)))
-        return "127.0.0.1" if task.host_network else home.gateway if home else None
+        return self._gateway(task)
 
     def _container(self, key: str, networks: list[Network]) -> str | None:
         if container := self._snapshot.containers.get(key):

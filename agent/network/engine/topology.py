@@ -3,6 +3,8 @@
 Containers on one network reach each other both ways. So two tasks share a network exactly when at
 least one of them accepts the other. A client dials a server on a network where the server accepts
 everyone, and on any other network the server's own firewall refuses everyone.
+
+A shared network (`network.join`) is one more of the Engine's, on which everyone accepts everyone.
 """
 
 import hashlib
@@ -40,15 +42,26 @@ class Party(NamedTuple):
 Segment = frozenset[str]
 """A network, as who belongs on it. An entry is a service's key, or `NAMESPACE/*` for those of a
 namespace's services that accept the whole of it, which are called open. A network with only a
-service's key is also joined by the open ones of its namespace that it accepts."""
+service's key is also joined by the open ones of its namespace that it accepts. A shared
+network has the one entry `@NAME`."""
+
+_SHARED = "@"
 
 
 class Topology:
-    def __init__(self, services: Mapping[str, ServiceRecord]) -> None:
+    def __init__(
+        self, services: Mapping[str, ServiceRecord], tasks: Iterable[Attachment] = ()
+    ) -> None:
+        """`tasks` are this node's. Only they say which shared networks a job joins."""
         self._services = services
+        self._jobs: dict[str | None, set[str]] = {}
+        for task in tasks:
+            if task.networks:
+                self._jobs.setdefault(task.service, set()).update(task.networks)
         self._segments: dict[Party, list[Segment]] = {}
 
     def accepts(self, server: Party, client: Party) -> bool:
+        """By `allowFrom` alone."""
         if server.service and (record := self._services.get(server.service)):
             return record.accepts(server.service, *client)
         return server.namespace == client.namespace
@@ -57,8 +70,15 @@ class Topology:
         """The network that gives the task its way out, and its ports on the node."""
         return frozenset({self._entry(party)})
 
-    def link(self, client: Party, server: Party) -> Segment | None:
+    def route(self, client: Party, server: Party) -> Segment | None:
         """The network on which the client dials the server, if it may."""
+        if link := self.link(client, server):
+            return link
+        own = self._joined(client)
+        return next((each for each in self._joined(server) if each in own), None) if own else None
+
+    def link(self, client: Party, server: Party) -> Segment | None:
+        """The route that `allowFrom` gives, if any."""
         if not self.accepts(server, client):
             return None
         if client.namespace == server.namespace:
@@ -71,6 +91,8 @@ class Topology:
 
     def admits(self, party: Party, segment: Segment) -> bool:
         """Whether the task accepts everyone who can be on that network."""
+        if _is_shared(segment):
+            return segment in self._joined(party)
         if (host := _host_of(segment)) and host != party:
             return self.accepts(party, Party(host.namespace, None))
         return all(self.accepts(party, Party.of_entry(entry)) for entry in segment)
@@ -84,7 +106,8 @@ class Topology:
             others = [*self._parties(), *self._guests(party)]
             ways = (way for other in others for way in ((party, other), (other, party)))
             links = filter(None, (self.link(*way) for way in ways))
-            self._segments[party] = list(dict.fromkeys([self.home(party), *links]))
+            every = self.home(party), *links, *self._joined(party)
+            self._segments[party] = list(dict.fromkeys(every))
         return self._segments[party]
 
     def may_stay(self, party: Party, segment: Segment, present: Iterable[Party]) -> bool:
@@ -99,6 +122,11 @@ class Topology:
     def is_needed(self, segment: Segment) -> bool:
         return any(segment in self.segments(party) for party in self._belonging(segment))
 
+    def _joined(self, party: Party) -> list[Segment]:
+        record = self._services.get(party.service or "")
+        names = *(record.networks if record else ()), *sorted(self._jobs.get(party.service, ()))
+        return [frozenset({_SHARED + name}) for name in names]
+
     def _parties(self) -> list[Party]:
         return [Party.of(key) for key in self._services]
 
@@ -109,6 +137,8 @@ class Topology:
         return [Party.of_entry(entry) for entry in entries if entry not in self._services]
 
     def _belonging(self, segment: Segment) -> list[Party]:
+        if _is_shared(segment):
+            return [p for p in self._parties() if segment in self._joined(p)]
         if host := _host_of(segment):
             return [p for p in self._parties() if p == host or self.link(p, host) == segment]
         return [p for p in self._parties() if p.service in segment or self._entry(p) in segment]
@@ -124,7 +154,11 @@ class Topology:
 
 
 def is_home(segment: Segment) -> bool:
-    return len(segment) == 1
+    return len(segment) == 1 and not _is_shared(segment)
+
+
+def _is_shared(segment: Segment) -> bool:
+    return min(segment).startswith(_SHARED)
 
 
 def _host_of(segment: Segment) -> Party | None:
@@ -141,5 +175,5 @@ def network_name(scope: str, segment: Segment) -> str:
     """A container's way out is its first network by name, so a namespace's sorts first."""
     kind = "svc" if _host_of(segment) else "ns" if is_home(segment) else "via"
     entries = sorted(segment, key=lambda entry: (entry.endswith("/*"), entry))
-    readable = entries[0].removesuffix("/*").replace("/", "-")[:40]
+    readable = entries[0].removeprefix(_SHARED).removesuffix("/*").replace("/", "-")[:40]
     return f"covey-{scope}-{kind}-{readable}-{digest(scope, *entries)[:8]}"

@@ -130,7 +130,8 @@ class MeshBackend:
                 )
 
     async def prepare(self, attachment: Attachment) -> NetworkSetup:
-        return NetworkSetup(files=self._resolver.files(attachment))
+        assert self._flows.basis
+        return NetworkSetup(files=self._resolver.files(attachment, self._flows.basis[1]))
 
     async def connect(self, attachment: Attachment, container: str, pid: int | None) -> None:
         layout, address = self._node.layout, attachment.address

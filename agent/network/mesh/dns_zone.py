@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network
 from typing import NamedTuple
 from zlib import crc32
 
+from covey.agent.network.mesh.dns_shared import Domains
 from covey.agent.network.names import DOMAIN, Rank, full_name, names_of
 from covey.agent.network.table import Table
 from covey.schemas.network import number_of
@@ -58,10 +59,14 @@ class Zone:
         self._claims: dict[str, dict[str, _Claim]] = {}
         self._names: dict[str, dict[str, _Claim]] = {}
 
-    def update(self, table: Table, services: Iterable[str]) -> Difference:
+    def update(
+        self, table: Table, services: Iterable[str], shared: Domains | None = None
+    ) -> Difference:
         before: dict[str, frozenset[Record]] = {}
-        for key in services:
-            old, new = self._names.pop(key, {}), _claims_of(table, key)
+        claims = {key: _claims_of(table, key) for key in services}
+        claims |= {key: _shared_claims(table, key, names) for key, names in (shared or {}).items()}
+        for key, new in claims.items():
+            old = self._names.pop(key, {})
             if new:
                 self._names[key] = new
             for name in old.keys() | new.keys():
@@ -109,6 +114,9 @@ class Zone:
         claims = self._claims.get(name)
         return min(claims.values()).records if claims else frozenset()
 
+    def names_of(self, service: str) -> Iterable[str]:
+        return self._names.get(service, ())
+
     def names_a_service(self, name: str) -> bool:
         return any(claim.rank < Rank.HOST for claim in self._claims.get(name, {}).values())
 
@@ -136,6 +144,15 @@ def _claims_of(table: Table, key: str) -> dict[str, _Claim]:
             order = 0 if rank is Rank.HOST else rank
             records = frozenset(Record(address, order, name) for address in addresses)
             claims[name] = _Claim(rank, key, records)
+    return claims
+
+
+def _shared_claims(table: Table, domain: str, names: Mapping[str, str]) -> dict[str, _Claim]:
+    claims: dict[str, _Claim] = {}
+    for short, key in names.items():
+        if (address := table.services[key].address) and _is_address(address):
+            record = Record(address, max(Rank) + 1, name := f"{short}.{domain}")
+            claims[name] = _Claim(Rank.ALIAS, domain, frozenset({record}))
     return claims
 
 

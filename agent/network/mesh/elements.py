@@ -108,6 +108,12 @@ def service_elements(
     return found
 
 
+def shared_elements(numbers: Numbers, client: str, servers: Iterable[str]) -> Elements:
+    """Lets a service or a job with a task on this node connect to those on its shared networks."""
+    sender = classid(numbers[client])
+    return {("allowed", f"{sender} . {numbers[server]}"): "" for server in servers}
+
+
 def has_link(layout: Layout, attachment: Attachment) -> bool:
     address = attachment.address
     return bool(address and address != layout.gateway and is_in(address, layout.subnet))

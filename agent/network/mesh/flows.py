@@ -6,13 +6,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from covey.agent.network.base import Attachment
 from covey.agent.network.mesh import conntrack
 from covey.agent.network.mesh.dns import PORT as DNS_PORT
-from covey.agent.network.mesh.elements import Numbers, attachment_elements, service_elements
+from covey.agent.network.mesh.elements import (
+    Numbers,
+    attachment_elements,
+    service_elements,
+    shared_elements,
+)
 from covey.agent.network.mesh.events import RulesetEvents
 from covey.agent.network.mesh.firewall import Firewall
 from covey.agent.network.mesh.layout import Layout
 from covey.agent.network.mesh.ledger import Elements
 from covey.agent.network.mesh.listeners import Listening, held_ports, read_listeners
 from covey.agent.network.mesh.ruleset import ruleset
+from covey.agent.network.shared import networks_of, services_on
 from covey.agent.network.table import Table
 
 _SPARE_NUMBERS = 20_000
@@ -26,6 +32,8 @@ class Flows:
         self._lock = asyncio.Lock()
         self._numbers = Numbers()
         self._attachments: Mapping[str, Attachment] = {}
+        self._shared: dict[str, set[str]] = {}
+        """By the key of each client here that has joined a shared network, the services there."""
         self._node: dict[str, Elements] = {}
         self._listeners: list[Listening] = []
         self._checked: set[str] = set()
@@ -40,6 +48,7 @@ class Flows:
         self, layout: Layout, delivery: str, table: Table, attachments: Mapping[str, Attachment]
     ) -> None:
         self.basis, self._numbers, self._attachments = (layout, delivery), Numbers(), {}
+        self._shared = {}
         self._firewall.begin(ruleset(layout, DNS_PORT))
         for owner, elements in self._node.items():
             self.state(owner, elements)
@@ -67,9 +76,23 @@ class Flows:
                 elements = attachment_elements(layout, numbers, new, delivery) if new else {}
                 ledger.state(f"attachment {uid}", elements)
         self._attachments = dict(attachments)
+        self._follow_shared(table)
         # The numbers of deleted services are dropped by starting again, once in a long while.
         if len(numbers) > _SPARE_NUMBERS + 2 * (len(ledger.keys("allowed")) + len(attachments)):
             self.begin(layout, delivery, table, attachments)
+
+    def _follow_shared(self, table: Table) -> None:
+        """Only the sender's node checks a connection, so it needs the pairs of its own tasks."""
+        joined: dict[str, set[str]] = {}
+        for task in self._attachments.values():
+            if task.service and (networks := networks_of(task, table)):
+                joined.setdefault(task.service, set()).update(networks)
+        earlier = self._shared
+        self._shared = {client: services_on(each, table) for client, each in joined.items()}
+        for client in earlier.keys() | self._shared.keys():
+            if (servers := self._shared.get(client)) != earlier.get(client):
+                elements = shared_elements(self._numbers, client, servers or ())
+                self._firewall.ledger.state(f"shared {client}", elements)
 
     @property
     def drifted(self) -> bool:

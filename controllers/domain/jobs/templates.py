@@ -21,15 +21,16 @@ T = TypeVar("T", TaskTemplate, PlacementRules)
 
 def spec_for_tasks(job: JobSpec, service: ServiceSpec | None = None) -> ServiceSpec:
     task = TaskTemplate(**{each.name: getattr(job.task, each.name) for each in fields(job.task)})
-    placement = job.placement
+    placement, join = job.placement, task.network.join
     if service:
+        join = service.task.network.join if join is None else join
         own = _with_port_numbers(task, _port_numbers(service.task))
         task = laid_over(_without_serving(service.task), own)
         rules = replace(service.placement, max_per_node=None)
         constraints = tuple(dict.fromkeys((*rules.constraints, *placement.constraints)))
         placement = replace(_overridden(rules, placement), constraints=constraints)
     return ServiceSpec(
-        task=replace(task, network=Network(mode=task.network_mode)),
+        task=replace(task, network=Network(mode=task.network_mode, join=join)),
         placement=placement,
         restart=RestartPolicy(when="never"),
         disconnect=DisconnectPolicy(policy=job.disconnect.policy, after=job.disconnect.after),
@@ -37,9 +38,10 @@ def spec_for_tasks(job: JobSpec, service: ServiceSpec | None = None) -> ServiceS
 
 
 def laid_over(base: TaskTemplate, own: TaskTemplate) -> TaskTemplate:
-    """Variables, files, volumes and sidecars add up, and `own` wins where both name one."""
+    """Variables, mounts, sidecars and mappings add up, and `own` wins where both name one."""
     variables = {name for _, name in own.variables()}
     paths = {use.path for _, use in own.secrets_and_configs()} | {use.path for use in own.volumes}
+    paths |= {each.path for each in own.tmpfs or ()}
     taken = (variables | paths) - {None}
     merged = _overridden(base, own)
     return replace(
@@ -48,6 +50,10 @@ def laid_over(base: TaskTemplate, own: TaskTemplate) -> TaskTemplate:
         secrets=(*(u for u in base.secrets if (u.env or u.path) not in taken), *own.secrets),
         configs=(*(u for u in base.configs if (u.env or u.path) not in taken), *own.configs),
         volumes=(*(use for use in base.volumes if use.path not in paths), *own.volumes),
+        tmpfs=(*(t for t in base.tmpfs or () if t.path not in paths), *(own.tmpfs or ())) or None,
+        ulimits=(base.ulimits or {}) | (own.ulimits or {}) or None,
+        labels=(base.labels or {}) | (own.labels or {}) or None,
+        sysctls=(base.sysctls or {}) | (own.sysctls or {}) or None,
         sidecars=base.sidecars | own.sidecars,
         # A process has the host's network, which a container should not get without asking.
         network=base.network if merged.driver == base.driver else Network(),
@@ -89,6 +95,10 @@ def _without_serving(task: TaskTemplate) -> TaskTemplate:
         sidecars={name: _without_ports(each, ports) for name, each in task.sidecars.items()},
         ports={},
         hostname=None,
+        # A run's output is its result, and its program must not wait for input that never comes.
+        tty=None,
+        stdin_open=None,
+        logging=None if task.logging and task.logging.driver == "none" else task.logging,
         network=Network(mode=task.network.mode),
         stop=replace(task.stop, delay=timedelta()),
     )

@@ -154,6 +154,10 @@ class Network:
     join: Annotated[_Networks | None, Unambiguous] = field(default=None, metadata=IN_PLACE)
     """Shared networks. Services and jobs of any namespace that join one reach each other."""
 
+    @property
+    def joined(self) -> tuple[str, ...]:
+        return tuple(sorted(self.join or ()))
+
     def allowed(self, namespace: str) -> tuple[str, ...]:
         """Who may connect to a service of that namespace, each with its own namespace. Sorted."""
         entries = ("*",) if self.allow_from is None else self.allow_from

@@ -83,7 +83,7 @@ function summary({ metadata, spec, status }) {
 const isOnMesh = ({ status }) => status.network?.backend === "mesh";
 
 function network({ metadata: { name, namespace }, spec }, address, tasks) {
-  const { aliases, allowFrom } = spec.task.network;
+  const { aliases, allowFrom, join } = spec.task.network;
   const published = Object.entries(spec.task.ports)
     .filter(([, port]) => port.publish)
     .map(([to, port]) => `${port.publish}/${port.protocol} to ${to}`);
@@ -97,6 +97,7 @@ function network({ metadata: { name, namespace }, spec }, address, tasks) {
       ["Address", address?.spec.address],
       ["Published", published.join(", ")],
       ["Allowed from", ["its own tasks", ...(allowFrom ?? [`${namespace}/*`])].join(", ")],
+      ["Shared networks", join?.join(", ")],
       ["Not joined", outside > 0 && advice],
     ]),
   );

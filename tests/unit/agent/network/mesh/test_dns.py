@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.agent.network.mesh.dns import resolve_under
 from covey.agent.network.mesh.dns_files import hosts, parse_resolv_conf, resolv_conf
 from covey.agent.network.mesh.dns_zone import SPARE_SHARDS, Zone, hosts_text, reverse_zones
+from covey.agent.network.mesh.node_files import resolve_under
 from covey.agent.network.table import Changed, Table
 from covey.schemas.network import Member, ServiceRecord, TableChange
 from covey.schemas.objects.network import Backend

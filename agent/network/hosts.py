@@ -5,15 +5,18 @@ from after it. So no line moves or changes its length, and the file never shrink
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from covey.agent.network.names import LOOPBACK_HOSTS
+from covey.schemas.manifest.models.resolver import HOST_GATEWAY
 
 Hosts = Mapping[str, Sequence[str]]
 """Each name's addresses, in order."""
 
 LOCALHOST = LOOPBACK_HOSTS.encode()
+HOST_CONF = b"multi on\n"
+"""Without this in /etc/host.conf, glibc gives only a name's first address."""
 
 _WIDTH = 64
 """Lines are multiples of this, so that no address lies across two reads."""
@@ -22,6 +25,18 @@ _END = b" #\n"
 _LONGEST = 8 * _WIDTH
 _CACHED = 4096
 """Most lines are the same in all of a node's files."""
+
+
+def extra_lines(extra_hosts: Mapping[str, str], gateway: str | None) -> str:
+    """The lines for a manifest's `extraHosts`. With no gateway, its names are left out."""
+    found = ((gateway if to == HOST_GATEWAY else to, name) for name, to in extra_hosts.items())
+    return "".join(f"{address} {name}\n" for address, name in found if address)
+
+
+def without(hosts: Hosts, names: Iterable[str]) -> Hosts:
+    """For names that have lines of their own. A resolver would give the addresses of both."""
+    taken = {name.lower() for name in names}
+    return {name: to for name, to in hosts.items() if name.lower() not in taken} if taken else hosts
 
 
 def rewritten(old: bytes, hosts: Hosts) -> bytes:

@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 
-from covey.agent.network.engine.hosts import LOCALHOST, rewritten
+from covey.agent.network.hosts import LOCALHOST, rewritten
 
 NAMES = ["db", "db-1", "tasks.db", *(f"{'long' * count}.default.covey" for count in range(1, 30))]
 
