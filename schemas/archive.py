@@ -21,7 +21,7 @@ _BLOCK = tarfile.BLOCKSIZE
 _LARGEST_TAR = MAX_UNPACKED_BYTES + (MAX_ENTRIES + 20) * (4 * _BLOCK + MAX_PATH_BYTES)
 _ENCODING = "utf-8", "surrogateescape"
 
-TOO_MANY = f"has more than {MAX_ENTRIES:,} files and directories"
+_TOO_MANY = f"has more than {MAX_ENTRIES:,} files and directories"
 _TOO_LARGE = f"has more than {format_size(MAX_UNPACKED_BYTES)} in its files"
 _NO_ARCHIVE = "is not a packed directory"
 
@@ -52,8 +52,8 @@ def pack(entries: Iterable[Entry]) -> bytes:
         buffer.write(content + bytes(-len(content) % _BLOCK))
     value = bz2.compress(buffer.getvalue() + bytes(2 * _BLOCK))
     if len(value) > MAX_VALUE_BYTES:
-        size, limit = -(-len(value) // 1024), format_size(MAX_VALUE_BYTES)
-        raise BadArchive(f"is {size}Ki when compressed, and the limit is {limit}")
+        size, limit = -(-len(value) // 1024), MAX_VALUE_BYTES // 1024
+        raise BadArchive(f"is {size:,}Ki when compressed, and the limit is {limit}Ki")
     return value
 
 
@@ -112,7 +112,7 @@ def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
             directories.add(path)
         size += len(entry.content or b"")
         if len(paths) > MAX_ENTRIES:
-            raise BadArchive(TOO_MANY)
+            raise BadArchive(_TOO_MANY)
         if size > MAX_UNPACKED_BYTES:
             raise BadArchive(_TOO_LARGE)
         yield entry

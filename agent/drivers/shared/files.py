@@ -62,6 +62,8 @@ def open_directory(root: str | Path, names: Iterable[str], owner: UserIds | None
                 made = True
             fd = os.open(name, _DIRECTORY, dir_fd=fd)
             opened.callback(os.close, fd)
+            if made:  # Any user may have to pass through it, whatever the agent's umask.
+                os.fchmod(fd, os.fstat(fd).st_mode | 0o755)
             if made and owner:
                 os.fchown(fd, *owner)
         yield fd

@@ -18,6 +18,7 @@ from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.volumes.mounts import NestedPath
+from covey.agent.drivers.shared.files import open_directory
 from covey.common.files import sync_directory, sync_file_system
 from covey.schemas.errors import CoveyError
 
@@ -130,7 +131,8 @@ class VolumePopulator:
             await self._refuse_links(image, nested)
             return replace(mount, own=False)
         if outer.unpacked:
-            path.mkdir(parents=True, exist_ok=True)
+            with open_directory(outer.source, nested.relative.parts, None):
+                pass
         elif outer.own:
             if is_empty(path) if outer.first else not path.exists():
                 await self._populate(image, nested.target, path)

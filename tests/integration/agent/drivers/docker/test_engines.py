@@ -35,6 +35,14 @@ async def assert_users_have_their_files(rig, **fields):
         said = await rig.output(user, script, mounts=mounts, program={"user": user}, **fields)
         assert said == ["sesame", f"key {ids} 400", "/var/lib/db/seed 999:999 600"]
 
+    (tree := rig.directory / "tree").mkdir()
+    for name in ("a", "b"):
+        (tree / name).write_text(f"{name}\n")
+    mounts = (Mount(source=tree, target="/t", read_only=True, unpacked=True, owner=(70, 71)),)
+    said = await rig.output("tree", f"cat /t/*; {OWNERS} /t/*", mounts=mounts, **fields)
+    assert said == ["a", "b", "/t/a 70:71 644", "/t/b 70:71 644"]
+    shutil.rmtree(tree)  # Even an agent that is not root can still delete it.
+
 
 @contextmanager
 def as_nobody():

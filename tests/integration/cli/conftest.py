@@ -1,0 +1,1 @@
+from tests.support.agent.node import idle_node, node
