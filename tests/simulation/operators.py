@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from random import Random
 
 from covey.controllers.domain import nodes
 from covey.controllers.domain.regions import coordination, plans, requests
@@ -13,6 +14,7 @@ from tests.support.objects import manifest
 from tests.support.simulation.invariants import HOOK, require
 
 _FENCES = [{"policy": "fence", "after": after} for after in ("12s", "24s")]
+_TIMINGS = [{}, {}, {}, {"delay": "3s"}, {"delay": "25s"}, {"firstMinHealthy": "0s"}]
 _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 
 
@@ -24,6 +26,10 @@ class Operator:
 
     def __init__(self, everywhere, random, theme):
         self._regions, self._pick = everywhere, random.choice
+        # A stream of their own leaves the rest of each seed's scenario as it is.
+        aside = Random(sum(random.getstate()[1]))
+        self._timings = aside.choice(_TIMINGS)
+        self._window = aside.choice([None, None, "5s"])
         self._across = len(everywhere) > 1
         self._crowded = theme == "crowded"
         self._one_shot = theme == "one-shot"
@@ -46,6 +52,7 @@ class Operator:
             "restart": {
                 "delay": "2s",
                 "attempts": 0 if self._one_shot else pick([None, None, 0, 0, 1]),
+                "window": self._window,
             },
         }
 
@@ -80,6 +87,7 @@ class Operator:
         pick = self._pick
         update = {"minHealthy": "1s", "deadline": "20s", "parallelism": pick([1, 2])}
         update["onFailure"] = pick(["rollback", "rollback", "halt"])
+        update |= self._timings
         if spec["disconnect"] not in _FENCES:
             canaries = {"canaries": 1, "autoPromote": pick([True, False, False])}
             update |= pick([{}, {"order": "start-first"}, canaries])
