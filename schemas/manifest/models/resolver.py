@@ -4,7 +4,7 @@ import re
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Annotated
 
-from covey.schemas.errors import explained, quoted
+from covey.schemas.errors import explained, quoted, shortened
 from covey.schemas.manifest.limits import (
     MAX_DNS_OPTIONS,
     MAX_DNS_SEARCH_CHARACTERS,
@@ -46,6 +46,13 @@ def _check_host_address(text: str) -> str:
     return text if text == HOST_GATEWAY else str(_address(text, advice))
 
 
+def hosts_advice(entries: list[str]) -> str:
+    """For `extraHosts` that were written as Docker's list of `name:address` or `name=address`."""
+    found = filter(None, (re.fullmatch(r"([\w.-]+)[:=](.+)", each) for each in entries[:3]))
+    pairs = ", ".join(f"{shortened(each[1])}: {quoted(each[2])}" for each in found)
+    return f"; write {{{pairs or 'NAME: ADDRESS'}}}"
+
+
 def _check_server(text: str) -> str:
     address = _address(text, "use one such as 192.0.2.53, one to an entry")
     if address.is_multicast or address.is_unspecified:
@@ -75,11 +82,12 @@ def _alone(text: str) -> list[str]:
     return [text]
 
 
+HOST_ADDRESS = Rule(_check_host_address)
 ONE_OR_MANY = FromText(_alone)
 """For a list: a single value is a list of one."""
 
 ExtraHosts = Annotated[
-    dict[Annotated[str, Rule(_check_host_name)], Annotated[str, Rule(_check_host_address)]],
+    dict[Annotated[str, Rule(_check_host_name)], Annotated[str, HOST_ADDRESS]],
     at_most(MAX_EXTRA_HOSTS, "hosts"),
 ]
 DnsServers = Annotated[

@@ -10,6 +10,7 @@ from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.job import JobSpec, JobTask, Schedule
 from covey.schemas.manifest.models.policies import Hook
 from covey.schemas.manifest.models.program import Program, Resources
+from covey.schemas.manifest.models.resolver import HOST_ADDRESS, hosts_advice
 from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.reader.report import Report
@@ -81,7 +82,9 @@ def model_advice(model: Any, node: Node) -> str:
 
 
 def mapping_advice(item: FieldType, node: Node) -> str:
-    """For dependencies that were written as names alone. Other mappings get no advice."""
+    """For hosts or dependencies that were written as a list. Other mappings get no advice."""
+    if HOST_ADDRESS in item.rules:
+        return hosts_advice(_words(node))
     if "ready" not in item.choices or not (names := _words(node)):
         return ""
     pairs = ", ".join(f"{shortened(name)}: ready" for name in names[:3])
