@@ -14,7 +14,7 @@ ATTRIBUTES = ("node.name", "node.arch", "node.os", "node.role")
 _ROLE_LABEL = "role"
 _DEFAULT_ROLE = "worker"
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
-_SWARM_NAMES = {
+SWARM_NAMES = {
     "node.hostname": "node.name",
     "node.platform.arch": "node.arch",
     "node.platform.os": "node.os",
@@ -53,7 +53,7 @@ def _advice(attribute: str) -> str:
     *parents, last = attribute.split(".")
     if parents[:-1] in ([], ["node"]) and parents and closest(parents[-1], ["labels"]):
         return f"did you mean {quoted(LABEL_PREFIX + last)}?"
-    if meant := _SWARM_NAMES.get(attribute) or closest(attribute, ATTRIBUTES):
+    if meant := SWARM_NAMES.get(attribute) or closest(attribute, ATTRIBUTES):
         return f"did you mean {quoted(meant)}?"
     if f"node.{attribute}" in ATTRIBUTES:
         return f'did you mean "node.{attribute}"?'

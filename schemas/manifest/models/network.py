@@ -44,7 +44,7 @@ def _read_publish(text: str) -> int:
         raise ValueError(f"{error}; give the port that every node opens, such as 80") from None
 
 
-def _check_alias(text: str) -> str:
+def check_alias(text: str) -> str:
     """In lower case. With a second dot, musl would not look it up in the task's namespace."""
     alias = text.lower() if text.isascii() else text
     if len(alias) > _LONGEST_ALIAS or not re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})?", alias):
@@ -95,7 +95,7 @@ _Networks = Annotated[
     at_most(MAX_JOINED_NETWORKS, "networks"),
 ]
 _Aliases = Annotated[
-    tuple[Annotated[str, Rule(_check_alias)], ...], at_most(MAX_ALIASES, "aliases")
+    tuple[Annotated[str, Rule(check_alias)], ...], at_most(MAX_ALIASES, "aliases")
 ]
 _Clients = Annotated[
     tuple[Annotated[str, Rule(_check_client)], ...], at_most(MAX_ALLOW_FROM, "entries")
