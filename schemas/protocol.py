@@ -75,6 +75,8 @@ class Assignment:
     """It replaces a task that failed."""
     started_before: bool = False
     """The store saw it start. An agent with no record of it reports `orphaned`."""
+    orphaned: bool | None = None
+    """The store counts it as ended, though it may still be running."""
     ticket: Ticket | None = None
     """For a run's task. `service` is then the run's name."""
 

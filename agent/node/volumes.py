@@ -6,16 +6,18 @@ The labels outlast the store, which forgets volumes when an older backup is rest
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 import structlog
 
+from covey.agent.drivers.shared.filling import finish_moves
 from covey.agent.tasks.lifecycle import TaskRecord
 from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file, sync_directory
 from covey.schemas.base import from_json, to_json
-from covey.schemas.objects.task import Cause
+from covey.schemas.objects.task import Cause, Sharing
 from covey.schemas.objects.volume_inventory import HeldVolume, Inventory, VolumeOrders
 from covey.schemas.protocol import Assignment
 
@@ -37,17 +39,23 @@ class LocalVolumes:
 
     def make(self, assignment: Assignment) -> None:
         """Label the task's volumes, and make those on which nothing has run yet."""
-        for label in _labels_in(assignment):
+        self._make(assignment, _labels_in(assignment))
+
+    def _make(self, assignment: Assignment, labels: Iterable[HeldVolume]) -> None:
+        for label in labels:
             self._label(label)
             if self.forgotten(assignment, label.name):
                 continue
-            self._link(assignment, label.name).unlink(missing_ok=True)
+            if not label.shared:
+                self._link(assignment, label.name).unlink(missing_ok=True)
             if not assignment.volumes[label.name].used:
                 _make_directory(self._data, 0o711)
                 _make_directory(self.path(label.uid), 0o777)
 
     def forgotten(self, assignment: Assignment, name: str) -> Path | None:
         """Return the slot's data, if an earlier release linked to it and gave it another volume."""
+        if assignment.volumes[name].shared:
+            return None
         link = self._link(assignment, name)
         data = self.path(link.readlink().name) if link.is_symlink() else None
         return (
@@ -56,11 +64,19 @@ class LocalVolumes:
 
     def note(self, assignment: Assignment) -> None:
         """Make the volumes now: the store assumes that they exist, even if the task fails."""
-        if assignment.run and assignment.volumes:
+        if assignment.wanted and assignment.volumes and not assignment.started_before:
+            # A staged task has its shared volumes already, and gets its slot's when it is released.
+            labels = (each for each in _labels_in(assignment) if assignment.run or each.shared)
             try:
-                self.make(assignment)
+                self._make(assignment, labels)
             except OSError as error:
                 log.warning("cannot record a volume", task=assignment.name, error=str(error))
+
+    def finish_filling(self) -> None:
+        try:
+            finish_moves(self._data)
+        except OSError as error:
+            log.warning("cannot finish filling a volume", error=str(error))
 
     def label_existing(self, records: Iterable[TaskRecord]) -> None:
         """Label what an earlier release made, where a task's record or a link tells its slot."""
@@ -94,7 +110,11 @@ class LocalVolumes:
 
     def _label(self, label: HeldVolume) -> None:
         known = self._read(label.uid)
-        if known is None or known.epoch < label.epoch:
+        if known:
+            # A global task that was placed earlier does not know that its volume became the home.
+            shared = Sharing.HOME if known.shared is Sharing.HOME else label.shared
+            label = replace(label, shared=shared, epoch=max(known.epoch, label.epoch))
+        if known is None or (known.epoch, known.shared) != (label.epoch, label.shared):
             _write(self._labels / label.uid, to_json(label))
 
     def _read(self, uid: str) -> HeldVolume | None:
@@ -127,9 +147,10 @@ def _labels_in(assignment: Assignment) -> Iterator[HeldVolume]:
             yield HeldVolume(
                 uid=hold.uid,
                 namespace=assignment.namespace,
-                service=assignment.service,
-                slot=assignment.slot,
+                service="" if hold.shared else assignment.service,
+                slot=None if hold.shared else assignment.slot,
                 name=name,
+                shared=hold.shared,
                 epoch=assignment.epoch,
             )
 

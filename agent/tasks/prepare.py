@@ -283,6 +283,8 @@ class Preparation:
             return missing
         if not seen and self._deps.slot_order.must_wait(record):
             return "waiting for an earlier task of its slot to exit"
+        if not seen and self._deps.slot_order.must_wait_for_volume(record):
+            return "waiting for an earlier task on its shared volume to exit"
         if missing := self._missing_secrets(config):
             return missing
         for name in record.programs if config.lease else ():

@@ -1,4 +1,8 @@
-"""On one node, a slot's next task waits for the processes of those that are leaving it."""
+"""On one node, a slot's next task waits for the processes of those that are leaving it.
+
+A task also waits for those on its shared volumes that the store has given up. The scheduler no
+longer sees them, and one may belong to the service that this task's has replaced.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,9 +23,16 @@ def slot_of(record: TaskRecord) -> Slot:
     return assignment.owner_kind, assignment.namespace, assignment.service, assignment.slot
 
 
+def _shared_volumes(record: TaskRecord) -> set[str]:
+    holds = record.config.assignment.volumes.values() if record.config else ()
+    return {hold.uid for hold in holds if hold.shared}
+
+
 class SlotOrder:
     def __init__(self) -> None:
         self._leaving: dict[Slot, set[str]] = {}
+        self._abandoned: dict[str, set[str]] = {}
+        """The shared volumes of each leaving task that the store has given up."""
         self._waiting: set[str] = set()
         self._running: dict[Slot, dict[str, tuple[TaskRecord, Observations]]] = {}
 
@@ -40,22 +51,36 @@ class SlotOrder:
             self._waiting.add(record.uid)
         return held
 
-    def note(self, record: TaskRecord, seen: Observations, *, leaving: bool) -> set[str]:
+    def must_wait_for_volume(self, record: TaskRecord) -> bool:
+        """Like `must_wait`, for the abandoned tasks on its shared volumes."""
+        held = any(volumes & _shared_volumes(record) for volumes in self._abandoned.values())
+        if held:
+            self._waiting.add(record.uid)
+        return held
+
+    def note(
+        self, record: TaskRecord, seen: Observations, *, leaving: bool, abandoned: bool = False
+    ) -> set[str]:
         """Take a task's state, and return the uids of those that may now be free to start."""
         slot = slot_of(record)
         if seen and not record.final:
             self._running.setdefault(slot, {})[record.uid] = record, seen
         elif self._running.get(slot, {}).pop(record.uid, None) and not self._running[slot]:
             del self._running[slot]
+        freed = self._abandoned.pop(record.uid, None) is not None
+        if leaving and abandoned and (volumes := _shared_volumes(record)):
+            self._abandoned[record.uid], freed = volumes, False
         if leaving:
             self._leaving.setdefault(slot, set()).add(record.uid)
         elif slot in self._leaving:
             self._leaving[slot].discard(record.uid)
             if not self._leaving[slot]:
                 del self._leaving[slot]
-                woken, self._waiting = self._waiting, set()
-                return woken
-        return set()
+                freed = True
+        if not freed:
+            return set()
+        woken, self._waiting = self._waiting, set()
+        return woken
 
 
 def _bound_ports(seen: Observations) -> Iterator[int]:

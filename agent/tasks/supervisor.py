@@ -113,6 +113,7 @@ class Supervisor:
         """Reach the drivers and recover every task, so that `reports` is complete and true."""
         records = self._records.load()
         self.volumes.label_existing(records)
+        self.volumes.finish_filling()
         self._disk.check()
         await self.drivers.open()
         for saved in records:
@@ -292,7 +293,8 @@ class Supervisor:
             self._leases[task] = record.config
         else:
             self._leases.pop(task, None)
-        for woken in self._deps.slot_order.note(record, task.observe(), leaving=task.leaving):
+        order, seen = self._deps.slot_order, task.observe()
+        for woken in order.note(record, seen, leaving=task.leaving, abandoned=task.abandoned):
             self._on_change(woken)
         if task in self._specless:
             _fail_without_secrets(task)

@@ -72,6 +72,12 @@ class SupervisedTask:
         if assignment.run and unstarted and self.uid not in self._deps.records.ledger:
             self._deps.records.ledger.request(self.uid)
 
+    @property
+    def abandoned(self) -> bool:
+        """Whether the store has forgotten the task, or has stopped waiting for its end."""
+        latest = self.preparation.assignment
+        return not self.assigned or bool(latest and latest.orphaned)
+
     def unassign(self) -> None:
         self.assigned = False
         self.record = lifecycle.stopping(self.record, StopReason.ASKED)

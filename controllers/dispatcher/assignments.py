@@ -28,6 +28,7 @@ class _Inputs(NamedTuple):
     run: bool
     prepare: bool
     started_before: bool
+    orphaned: bool | None
     ceded_ports: tuple[int, ...] | None
     images: dict[str, str] | None
     awaits_images: bool
@@ -142,6 +143,7 @@ class Assignments:
                 wanted and not waits and (task.spec.desired is Desired.RUNNING or runs_on),
                 waits,
                 unrecorded and not waits,
+                task.status.state is TaskState.ORPHANED or uid in fencing.orphaning or None,
                 _ceded_ports(view, task) if task.staged else None,
                 *(pins_of(view, task) if wanted else (None, False)),
             )

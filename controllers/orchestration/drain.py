@@ -21,7 +21,8 @@ def drain(service_pass: ServicePass) -> None:
             continue
         if pinned and surge:
             slot.retire(surge, "its node was drained")
-        elif not task.serving or slot.past_drain_deadline(task):
+        # No replica can leave a shared volume, so waiting for the budget would gain nothing.
+        elif not task.serving or slot.is_at_home(task, version) or slot.past_drain_deadline(task):
             slot.replace(task, version, because, paced=task.spec.paced or pinned)
         elif task.spec.paced or budget > 0:
             budget -= not task.spec.paced

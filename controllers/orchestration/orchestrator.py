@@ -10,6 +10,7 @@ from covey.controllers.domain.dependencies import dependents_affected
 from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.watches import only_status_changed
+from covey.controllers.domain.volumes.slots import tasks_given
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
 from covey.controllers.orchestration.orphans import stop_orphans
@@ -88,7 +89,8 @@ class Orchestrator(Controller[Key]):
                 return self.keys_for_node(view, node.metadata.name)
             case Change(obj=Volume() as volume):
                 tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
-                return [key for task in tasks for key in self._keys_for_task(task)]
+                holders = tasks_given(view, volume) if volume.spec.shared else tasks
+                return [key for task in holders for key in self._keys_for_task(task)]
             case _:
                 return ()
 

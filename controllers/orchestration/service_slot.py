@@ -8,6 +8,8 @@ from covey.controllers.domain.rollouts.delay import delay_of
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.template_specs import is_fenced, min_healthy_of, template_spec
+from covey.controllers.domain.volumes.shared import shared_holds
+from covey.controllers.domain.volumes.slots import own_holds
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, Task, TaskState
@@ -92,8 +94,13 @@ class ServiceSlot(SlotEditor):
 
     def is_pinned(self, task: Task, version: int) -> bool:
         """Whether volumes hold this task's successor of `version` to the same node."""
-        holds = task.placement and task.placement.volumes
-        return bool(holds and self.service_state.spec(version).task.volume_names)
+        own = own_holds(task.placement) and self.service_state.spec(version).task.volume_names
+        return bool(own) or self.is_at_home(task, version)
+
+    def is_at_home(self, task: Task, version: int) -> bool:
+        """Whether a shared volume does, which holds all the other slots there too."""
+        names = self.service_state.spec(version).task.shared_volume_names
+        return any(name in names for name, _ in shared_holds(task))
 
     def is_canary(self, surge: Task) -> bool:
         return self.service_state.canarying and surge.spec.version == self.service_state.target

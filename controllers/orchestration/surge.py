@@ -29,6 +29,8 @@ def reconcile_surge(slot: ServiceSlot, surge: Task) -> None:
         return  # Every node is silent, so it is presumed to run.
     elif because := _why_it_must_leave(slot, surge):
         slot.retire(surge, because)
+    elif volumes_gone(slot.view, surge):
+        slot.retire(surge, VOLUME_DELETED)
     elif slot.is_canary(surge):
         slot.release(surge)
     elif main is None:

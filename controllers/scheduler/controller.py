@@ -19,8 +19,9 @@ from covey.controllers.scheduler.usage import (
     ResourceIndex,
     reservation_of,
 )
+from covey.controllers.scheduler.volume_users import VolumeUsers, may_share
 from covey.controllers.scheduler.volumes import is_own_volume
-from covey.schemas import Node, ServiceVersion, Task
+from covey.schemas import Job, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import RollCall
 
@@ -37,7 +38,7 @@ INDEXES = (
 
 class Scheduler(Controller[QueueKey]):
     name = "scheduler"
-    watches = (Task, Node, ServiceVersion, Volume, RollCall)
+    watches = (Task, Node, ServiceVersion, Volume, RollCall, Service, Job)
 
     def interest(self, task: Task) -> Interest:
         has_volumes = task.placement and task.placement.volumes  # Used once the task has started.
@@ -55,7 +56,9 @@ class Scheduler(Controller[QueueKey]):
             .watches(Task, keys=_queues_after_task)
             .watches(Node, keys=_queues_for_node)
             .watches(ServiceVersion, keys=_queues_of_version)
-            .watches(Volume, RollCall, keys=_all_queues, unless=is_own_volume)
+            .watches(Volume, keys=_queues_after_volume)
+            .watches(RollCall, keys=_all_queues)
+            .watches(Service, Job, keys=_sharing_queues, unless=_same_spec)
         )
 
     def reconcile(self, view: View, key: QueueKey, moment: Moment) -> Decision:
@@ -72,6 +75,27 @@ class Scheduler(Controller[QueueKey]):
 
 def _all_queues(view: View, _: Change) -> list[QueueKey]:
     return list(view.index(PendingQueues).queues)
+
+
+def _queues_after_volume(view: View, change: Change) -> list[QueueKey]:
+    return (_sharing_queues if is_own_volume(change) else _all_queues)(view, change)
+
+
+def _same_spec(change: Change) -> bool:
+    old, new = cast("tuple[Service | Job | None, Service | Job | None]", change)
+    return bool(old and new and old.spec is new.spec)
+
+
+def _sharing_queues(view: View, change: Change) -> Iterator[QueueKey]:
+    """The queues that have shared volumes in the namespace, whose homes depend on one another."""
+    namespace = change.obj.metadata.namespace
+    shared = isinstance(change.old, Service | Job) and may_share(change.old)
+    if not (shared or namespace in view.index(VolumeUsers).namespaces):
+        return
+    for key, queues in view.index(PendingQueues).by_version.items():
+        version = view.get(ServiceVersion, key)
+        if version and version.metadata.namespace == namespace:
+            yield from queues if version.spec.task.shared_volume_names else ()
 
 
 def _queues_of_version(view: View, change: Change) -> list[QueueKey]:

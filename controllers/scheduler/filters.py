@@ -85,7 +85,7 @@ class Resource(Filter):
         return f"{nodes_phrase(refused, 'is', 'are')} short of {self.noun}"
 
 
-def _describe_cores(millicores: int) -> str:
+def describe_cores(millicores: int) -> str:
     return "1 core" if millicores == 1000 else f"{millicores / 1000:.10g} cores"
 
 
@@ -292,7 +292,7 @@ def capacity_filters(state: SchedulingState) -> Iterator[Filter]:
     """The filters for the resources, ports, address and `maxPerNode` that the template asks for."""
     cpu, memory, disk = state.requests.amounts
     if cpu:
-        yield Resource(state, Cause.CPU, "CPU", cpu, attrgetter("cpu"), _describe_cores)
+        yield Resource(state, Cause.CPU, "CPU", cpu, attrgetter("cpu"), describe_cores)
     if memory:
         yield Resource(state, Cause.MEMORY, "memory", memory, attrgetter("memory"))
     if disk:

@@ -16,8 +16,10 @@ from covey.controllers.scheduler.pending_reason import (
 )
 from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder
 from covey.controllers.scheduler.score import Ranking
+from covey.controllers.scheduler.shared_volumes import SharedVolumes, of_deleted_service
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import Predecessors, Requests, reservation_of
+from covey.controllers.scheduler.volume_home import possible_homes
 from covey.controllers.scheduler.volumes import (
     pinned_reasons,
     roll_call_reason,
@@ -54,8 +56,9 @@ def place_wanted(
         reason = PendingReason(Cause.VOLUME, "Only the tasks of a service can have named volumes.")
     else:
         for_run = first.spec.attempt is not None
-        requests = Requests.of(version.spec, first.metadata.namespace, for_run=for_run)
-        _Placer(view, first.owner_key, requests, key.node, decision, moment).place(queue)
+        namespace, owner = first.metadata.namespace, first.owner_key
+        requests = Requests.of(version.spec, namespace, for_run=for_run)
+        _Placer(view, namespace, owner, requests, key.node, decision, moment).place(queue)
         return
     outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)
     _explain(((task, reason) for tasks in outdated for task in tasks.values()), decision)
@@ -66,6 +69,7 @@ class _Placer:
     """One decision for one queue."""
 
     view: View
+    namespace: str | None
     owner: str
     requests: Requests
     pinned_to: str | None
@@ -106,13 +110,22 @@ class _Placer:
 
     def _place_together(self, queue: Queue, detailed: int) -> None:
         state = SchedulingState(self.view, self.owner, self.requests, self.pinned_to)
-        if self.requests.volumes:
-            queue = self._place_pinned(state, queue)
+        shared = SharedVolumes(
+            self.view, self.namespace, self.requests.shared_volumes, self.pinned_to
+        )
+        if self.requests.volumes or self.requests.shared_volumes:
+            queue = self._place_pinned(state, queue, shared)
             if state.placed or not queue.wanted:
                 return  # A ranking starts from the view, so the rest wait for the next pass.
         predecessors = self.view.index(Predecessors)
         eligible = state.node_index.eligible(self.requests, self.pinned_to)
-        ranking = Ranking(state, eligible)
+        homes = eligible
+        if self.requests.shared_volumes and not self.pinned_to:
+            homes = possible_homes(self.view, state, self.namespace, eligible)
+            if isinstance(homes, PendingReason):
+                _explain(((task, homes) for task in queue.wanted.values()), self.decision)
+                return
+        ranking = Ranking(state, homes)
 
         placed: set[QueueOrder] = set()
         held_back: list[Task] = []
@@ -123,7 +136,9 @@ class _Placer:
             failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
             if placement := ranking.place(excluded, failed_on, self.moment):
                 placed.add(order)
-                self._assign(task, placement)
+                self._assign(task, placement, shared)
+                if shared.changed:
+                    return  # The rest follow the new volumes, in the next pass.
             elif ranking.best():
                 held_back.append(task)
             else:
@@ -137,28 +152,33 @@ class _Placer:
             reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
         _explain(reasons, self.decision)
 
-    def _place_pinned(self, state: SchedulingState, queue: Queue) -> Queue:
+    def _place_pinned(self, state: SchedulingState, queue: Queue, shared: SharedVolumes) -> Queue:
         """Place or explain the tasks whose volumes fix their node. Returns the others' queue."""
-        view, decision, others = self.view, self.decision, Queue()
+        view, decision, others, names = self.view, self.decision, Queue(), self.requests.volumes
         slots: set[Slot] = set()
         for task in queue.wanted.values():
-            if decision.full or task.slot in slots:
+            if decision.full or shared.changed or task.slot in slots:
                 continue
             slots.add(task.slot)  # Its second task must see what became of the first.
-            if held := roll_call_reason(view, task, self.requests.volumes, self.moment):
+            if self.requests.shared_volumes and of_deleted_service(view, task):
+                continue  # It is about to be retired, and its successor may have the volumes.
+            if held := roll_call_reason(view, task, names, shared, self.moment):
                 held.record(task, decision)
-            elif not (volumes := volumes_of(view, task)):
+            elif not (volumes := [*(volumes_of(view, task) if names else ()), *shared.existing]):
                 others.add_wanted(task)
-            elif not (reasons := list(pinned_reasons(view, state, task, volumes))):
-                self._assign(task, state.reserve(volumes[0].spec.node, self.moment))
+            elif not (reasons := list(pinned_reasons(view, state, task, volumes, shared))):
+                self._assign(task, state.reserve(volumes[0].spec.node, self.moment), shared)
             elif self.pinned_to and reasons[0].cause is Cause.VOLUME:
                 others.add_wanted(task)  # A global task has no other node, volume or not.
             elif PendingReason.of(task) not in reasons:
                 reasons[0].record(task, decision)
         return others
 
-    def _assign(self, task: Task, placement: Placement) -> None:
+    def _assign(self, task: Task, placement: Placement, shared: SharedVolumes) -> None:
         decision = self.decision
+        if self.requests.shared_volumes:
+            holds = shared.take(placement.node, decision, self.moment)
+            placement = replace(placement, volumes=holds)
         if names := self.requests.volumes:
             placement = with_volumes(self.view, task, placement, names, decision, self.moment)
         decision.update(task, placement=placement, status=_ASSIGNED)

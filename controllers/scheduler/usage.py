@@ -36,6 +36,8 @@ class Requests(NamedTuple):
     ports: dict[str, Port]
     rules: PlacementRules
     volumes: frozenset[str]
+    """The slot's own."""
+    shared_volumes: frozenset[str]
     features: frozenset[Feature]
 
     @classmethod
@@ -51,6 +53,7 @@ class Requests(NamedTuple):
             task.ports,
             spec.placement,
             task.volume_names,
+            task.shared_volume_names,
             features_needed(task, for_run=for_run),
         )
 

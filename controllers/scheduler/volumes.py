@@ -5,7 +5,12 @@ from dataclasses import replace
 from itertools import chain
 
 from covey.bus.cache.view import Change, View
-from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
+from covey.controllers.domain.volumes.slots import (
+    make_volumes,
+    may_have_data,
+    tasks_given,
+    volumes_of,
+)
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.filters import (
     Filter,
@@ -17,9 +22,11 @@ from covey.controllers.scheduler.filters import (
     nodes_phrase,
 )
 from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
+from covey.controllers.scheduler.shared_volumes import SharedVolumes
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import Predecessors
-from covey.schemas import Availability, Node, NodeState, Task, TaskState
+from covey.schemas import Availability, Node, NodeState, Task
+from covey.schemas.errors import some_of
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold
 from covey.schemas.objects.volume import Volume
@@ -27,21 +34,22 @@ from covey.schemas.objects.volume_inventory import ROLL_CALL, RollCall
 
 
 def is_own_volume(change: Change) -> bool:
-    """Whether it is a volume that placing a task made, and so is no news to the scheduler."""
+    """Whether it is a volume that placing a task made, and so is no news to other slots."""
     return isinstance(change.new, Volume) and not change.new.spec.recovered
 
 
 def _earlier_task(view: View, task: Task, volumes: list[Volume]) -> Task | None:
     """One that still has the slot's volumes, or has yet to exit on their node."""
-    given = (each for volume in volumes for each in tasks_given(view, volume) if not each.finished)
+    own = (volume for volume in volumes if not volume.spec.shared)
+    given = (each for volume in own for each in tasks_given(view, volume) if not each.finished)
     leaving = view.index(Predecessors)[task.owner_key, task.slot].values()
     return next(chain(given, (t for t in leaving if t.node == volumes[0].spec.node)), None)
 
 
 def roll_call_reason(
-    view: View, task: Task, names: Collection[str], moment: Moment
+    view: View, task: Task, names: Collection[str], shared: SharedVolumes, moment: Moment
 ) -> PendingReason | None:
-    """Why the task must wait, if the store may have lost track of its slot's volumes."""
+    """Why the task must wait, if the store may have lost track of its volumes."""
     stored = view.get(RollCall, ROLL_CALL)
     if moment.era_began and (stored is None or stored.spec.era_began != moment.era_began):
         return PendingReason(
@@ -53,11 +61,11 @@ def roll_call_reason(
     since = "The store was restored or failed over, so it waits for"
     if task.spec.node:
         waits = task.spec.node in call.awaited
-    elif not volumes:
+    elif (names and not volumes) or not shared.complete:
         waits = call.listening or bool(call.awaited)
     else:
         # The slot may have moved since. But with data, it does not wait for a node that is down.
-        home = volumes[0].spec.node
+        home = (volumes or shared.existing)[0].spec.node
         incomplete = not {volume.spec.name for volume in volumes}.issuperset(names)
         waits = bool(call.listening and call.awaited) or (incomplete and home in call.awaited)
     if not waits:
@@ -74,27 +82,57 @@ def roll_call_reason(
 
 
 def pinned_reasons(
-    view: View, state: SchedulingState, task: Task, volumes: list[Volume]
+    view: View, state: SchedulingState, task: Task, volumes: list[Volume], shared: SharedVolumes
 ) -> Iterator[PendingReason]:
     """Why the volumes' node cannot take the task. No reason quotes figures that could go stale."""
+    node = state.nodes.get(volumes[0].spec.node)
+    if reason := scattered_reason(volumes, "Its volumes"):
+        yield reason
+    elif node and node.open and (earlier := _earlier_task(view, task, volumes)):
+        yield waits_for_predecessor(earlier)
+    elif node and node.open and shared.wait_for_deleted:
+        yield shared.wait_for_deleted
+    else:
+        whose = "Its volume is" if len(volumes) == 1 else "Its volumes are"
+        yield from reasons_on_node(state, volumes, whose)
+
+
+def scattered_reason(volumes: list[Volume], whose: str) -> PendingReason | None:
+    """The reason for a task that needs all these volumes, if they are not on one node."""
+    by_node = {volume.spec.node: volume.metadata.name for volume in reversed(volumes)}
+    if len(by_node) == 1:
+        return None
+    where = some_of(sorted(f"{name} on {node}" for node, name in by_node.items()))
+    return PendingReason(
+        Cause.VOLUME,
+        f"{whose} are on different nodes: {where}. Do not use them together, or keep those of one "
+        "node, release the others with `covey delete volume`, and copy their data over.",
+    )
+
+
+def reasons_on_node(
+    state: SchedulingState, volumes: list[Volume], whose: str
+) -> Iterator[PendingReason]:
+    """What keeps the template off the volumes' node. Each reason begins with `whose`."""
     name = volumes[0].spec.node
     node = state.nodes.get(name)
+
+    def because(problem: str, advice: str) -> PendingReason:
+        return PendingReason(Cause.VOLUME, f"{whose} on {name}, which {problem}. {advice}")
+
     if node is None or node.status.state is NodeState.DOWN:
         problem, until = (
             ("is down", "is back") if node else ("is no longer in the cluster", "joins")
         )
-        yield _pinned(
-            volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}"
-        )
+        yield because(problem, f"It starts when that node {until}. {_last_resort(volumes)}")
     elif not node.open:
-        yield _pinned(volumes, f"is {closed_because(node)}", _how_to_open(node))
-    elif earlier := _earlier_task(view, task, volumes):
-        yield waits_for_predecessor(earlier)
+        yield because(f"is {closed_because(node)}", _how_to_open(node))
     else:
         for check in (*eligibility_filters(state), *capacity_filters(state)):
             if check.refuses(name):
-                problem = f"cannot take it: it needs {check.need()}"
-                yield _pinned(volumes, problem, _remedy(check, state, node))
+                yield because(
+                    f"cannot take it: it needs {check.need()}", _remedy(check, state, node)
+                )
 
 
 def _how_to_open(node: Node) -> str:
@@ -128,13 +166,6 @@ def _last_resort(volumes: list[Volume]) -> str:
     return f"If it is gone for good, {commands} lets the slot start elsewhere with no data."
 
 
-def _pinned(volumes: list[Volume], problem: str, advice: str) -> PendingReason:
-    whose = "Its volume is" if len(volumes) == 1 else "Its volumes are"
-    return PendingReason(
-        Cause.VOLUME, f"{whose} on {volumes[0].spec.node}, which {problem}. {advice}"
-    )
-
-
 def with_volumes(
     view: View,
     task: Task,
@@ -148,21 +179,10 @@ def with_volumes(
     holds: dict[str, VolumeHold] = {}
     for name in sorted(names):
         if volume := existing.get(name):
-            holds[name] = VolumeHold(uid=volume.metadata.uid, used=_may_have_data(view, volume))
+            holds[name] = VolumeHold(uid=volume.metadata.uid, used=may_have_data(view, volume))
         else:
             holds[name] = VolumeHold(uid=moment.new_uid())
-    placement = replace(placement, volumes=holds)
+    placement = replace(placement, volumes=placement.volumes | holds)
     if not task.staged:
         make_volumes(view, task, placement, decision, moment.now)
     return placement
-
-
-def _may_have_data(view: View, volume: Volume) -> bool:
-    """True unless the record shows that no task ever started on it."""
-    given = tasks_given(view, volume)
-    return not given or any(
-        task.status.started_at
-        or (task.status.state is TaskState.ORPHANED and not task.spec.replaces)
-        or (task.placement and task.placement.volumes[volume.spec.name].used)
-        for task in given
-    )

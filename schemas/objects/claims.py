@@ -6,7 +6,8 @@ from covey.schemas.objects.job import Job
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.service import Service
-from covey.schemas.objects.task import Task
+from covey.schemas.objects.task import Sharing, Task
+from covey.schemas.objects.volume import Volume
 
 
 def claims_of(obj: Stored | None) -> set[str]:
@@ -15,6 +16,10 @@ def claims_of(obj: Stored | None) -> set[str]:
         return {f"subnet {obj.spec.subnet}"}
     if isinstance(obj, ServiceAddress):
         return {f"address {obj.spec.address}"}
+    if isinstance(obj, Volume) and obj.spec.shared:
+        volume = f"volume {obj.metadata.namespace}/{obj.spec.name}"
+        home = [volume] if obj.spec.shared is Sharing.HOME else []
+        return {f"{volume} {obj.spec.node}", *home}
     if isinstance(obj, Job):
         return {f"name {obj.metadata.key}"}
     if isinstance(obj, Service):

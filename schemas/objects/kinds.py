@@ -223,13 +223,18 @@ REGISTRY: tuple[KindInfo, ...] = (
     _dispatchers_record(HeldKeys),
     Resource(
         Volume,
-        _immutable(Volume, {"scheduler", *_DISPATCHER, *_ORCHESTRATORS}, {API, *_DISPATCHER}),
+        Ownership(
+            _whole(Volume, {"scheduler", *_DISPATCHER, *_ORCHESTRATORS}),
+            {"spec": {"scheduler", *_DISPATCHER}},
+            {API, *_DISPATCHER},
+        ),
         plural="volumes",
         write=Access.DEPLOY,
         columns=(
             Column("SERVICE", "spec.service"),
             Column("SLOT", "spec.slot"),
             Column("VOLUME", "spec.name"),
+            Column("SHARED", "spec.shared"),
             Column("NODE", "spec.node"),
         ),
         check_name=check_generated_name,

@@ -164,12 +164,23 @@ class TaskSpec:
     retired_because: str | None = None
 
 
+class Sharing(StrEnum):
+    """The part that one directory plays in a shared volume."""
+
+    HOME = "home"
+    """All replicated services and jobs use it, and so do the global ones on its node."""
+    NODE = "node"
+    """Only the global ones on its node use it."""
+
+
 @model
 class VolumeHold:
     uid: str
     """The Volume's, which is also its directory's name on the node."""
     used: bool = False
     """An earlier task has run on it, so a node that lacks it has lost data."""
+    shared: Sharing | None = None
+    """None for the slot's own."""
 
 
 @model

@@ -1,16 +1,20 @@
-"""A slot's named volume: a directory on one node, which pins the slot there."""
+"""A named volume: a directory on one node, which pins its slot, or all its users, there."""
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import Metadata, object_key
+from covey.schemas.objects.task import Sharing
 
 
 @model
 class VolumeSpec:
-    service: str
+    service: str = ""
+    """Empty for a shared volume, which belongs to the namespace."""
     slot: int | None = None
     """None for a global service, whose slot is the node."""
     name: str
     node: str
+    shared: Sharing | None = None
+    """None for a slot's own. It changes only from `node` to `home`."""
     recovered: bool = False
     """The store had lost it, and its node reported it."""
 
@@ -45,6 +49,11 @@ class RemovedVolume:
 
 
 def volume_name(spec: VolumeSpec) -> str:
-    """Such as `db.data.1`. Dots, which the first two parts cannot hold, keep names distinct."""
+    """Such as `db.data.1`. Dots, which the first two parts cannot hold, keep names distinct.
+
+    A shared volume is `data` if it is made as the home, and otherwise `data..NODE`.
+    """
+    if spec.shared:
+        return spec.name if spec.shared is Sharing.HOME else f"{spec.name}..{spec.node}"
     node = f".{spec.node}" if spec.node.isdigit() else spec.node  # Or it would read as a slot.
     return f"{spec.service}.{spec.name}.{spec.slot or node}"

@@ -5,6 +5,7 @@ from typing import Literal
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import Metadata
+from covey.schemas.objects.task import Sharing
 
 ROLL_CALL = "volumes"
 """The name of the one `RollCall`."""
@@ -17,6 +18,8 @@ class HeldVolume:
     service: str
     slot: int | None = None
     name: str
+    shared: Sharing | None = None
+    """If set, `service` is empty."""
     epoch: int
     """The epoch of its latest task. Of two volumes for one slot, the later one counts."""
 

@@ -1,1 +1,1 @@
-"""Slots' named volumes: making, deleting and recovering them."""
+"""Named volumes: making, deleting and recovering them."""

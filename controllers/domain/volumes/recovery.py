@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.volumes.shared import as_home, shared_volume
 from covey.controllers.domain.volumes.slots import (
     VolumesBySlot,
     mark_removed,
@@ -20,7 +21,7 @@ from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata, Node, NodeState
 from covey.schemas.names import check_name
 from covey.schemas.objects.metadata import object_key
-from covey.schemas.objects.task import Slot, epoch_at, time_of
+from covey.schemas.objects.task import Sharing, Slot, epoch_at, time_of
 from covey.schemas.objects.volume import RemovedVolume, Volume, VolumeSpec
 from covey.schemas.objects.volume_inventory import (
     ROLL_CALL,
@@ -33,7 +34,7 @@ from covey.schemas.objects.volume_inventory import (
 _UID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 
 Claims = dict[tuple[str, Slot], dict[str, list[HeldVolume]]]
-"""Volumes that the store lacks, by service key and slot, and then by node."""
+"""Volumes that the store lacks, by the place that they claim, and then by node."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -91,6 +92,7 @@ def label_of(volume: Volume) -> HeldVolume:
         service=spec.service,
         slot=spec.slot,
         name=spec.name,
+        shared=spec.shared,
         epoch=epoch_at(metadata.created_at) if metadata.created_at else 0,
     )
 
@@ -124,14 +126,44 @@ def _recover(
     decision: Decision,
     now: datetime,
 ) -> None:
-    """A slot gets the volumes that it used last. Without a `call`, claims only fill empty slots."""
+    """A home and a global task's volume may contend for one node, so they go in separate steps."""
+    for sharing in (None, Sharing.HOME, Sharing.NODE):
+        if not decision.changes:
+            _settle_claims(view, inventories, sharing, call, decision, now)
+    if not decision.changes:
+        _restore_homes(view, inventories, decision)
+
+
+def _restore_homes(view: View, inventories: Mapping[str, Inventory], decision: Decision) -> None:
+    """The store may know a volume, and have lost that it became the home."""
+    held = ((node, each) for node, inventory in inventories.items() for each in inventory.held)
+    homes = [(node, each) for node, each in held if each.shared is Sharing.HOME]
+    restored: set[tuple[str, str]] = set()
+    for node, each in sorted(homes, key=lambda pair: -pair[1].epoch):
+        key = each.namespace, each.name
+        if decision.full or key in restored or shared_volume(view, *key, None):
+            continue
+        if (volume := shared_volume(view, *key, node)) and volume.metadata.uid == each.uid:
+            decision.update(volume, spec=as_home(volume).spec)
+            restored.add(key)
+
+
+def _settle_claims(
+    view: View,
+    inventories: Mapping[str, Inventory],
+    sharing: Sharing | None,
+    call: RollCallSpec | None,
+    decision: Decision,
+    now: datetime,
+) -> None:
+    """A place gets the volumes last used there. Without a `call`, only empty ones are filled."""
     last_used = {each.uid: each.epoch for held in inventories.values() for each in held.held}
-    for slot, by_node in _claims(view, inventories).items():
+    for slot, by_node in _claims(view, inventories, sharing).items():
         if decision.full:
             return
-        stored = list(view.index(VolumesBySlot)[slot].values())
         node = max(by_node, key=lambda name: max(each.epoch for each in by_node[name]))
         claimed = _latest_of_each_name(by_node[node])
+        stored = _stored_in(view, slot, by_node[node][0], node)
         rivals = [v for v in stored if v.spec.node != node or v.spec.name in claimed]
         if not rivals and (call or not stored):
             for held in claimed.values():
@@ -150,22 +182,36 @@ def _recover(
                     mark_removed(view, held.uid, node, decision)
 
 
-def _claims(view: View, inventories: Mapping[str, Inventory]) -> Claims:
+def _place_of(held: HeldVolume, node: str) -> tuple[str, Slot]:
+    """A slot, a shared volume's home, or a shared volume on one node."""
+    if held.shared:
+        return object_key(held.namespace, held.name), node if held.shared is Sharing.NODE else 0
+    return object_key(held.namespace, held.service), held.slot or node
+
+
+def _stored_in(view: View, place: tuple[str, Slot], held: HeldVolume, node: str) -> list[Volume]:
+    if not held.shared:
+        return list(view.index(VolumesBySlot)[place].values())
+    nodes = (node, None) if held.shared is Sharing.HOME else (node,)
+    found = (shared_volume(view, held.namespace, held.name, each) for each in nodes)
+    return list({volume.metadata.uid: volume for volume in found if volume}.values())
+
+
+def _claims(view: View, inventories: Mapping[str, Inventory], sharing: Sharing | None) -> Claims:
     known = {volume.metadata.uid for volume in view.all(Volume).values()}
     removed = view.all(RemovedVolume)
     claims: Claims = {}
     for node, inventory in sorted(inventories.items()):
-        for held in inventory.held:
+        for held in (each for each in inventory.held if each.shared is sharing):
             if held.uid not in known and held.uid not in removed and _is_valid(held):
                 known.add(held.uid)
-                slot = object_key(held.namespace, held.service), held.slot or node
-                claims.setdefault(slot, {}).setdefault(node, []).append(held)
+                claims.setdefault(_place_of(held, node), {}).setdefault(node, []).append(held)
     return claims
 
 
 def _is_valid(held: HeldVolume) -> bool:
     try:
-        for name in (held.namespace, held.service, held.name):
+        for name in (held.namespace, held.name, *(() if held.shared else [held.service])):
             check_name(name)
     except ValueError:
         return False
@@ -204,7 +250,12 @@ def _outdated(
 
 def _recovered(held: HeldVolume, node: str, now: datetime) -> Volume:
     spec = VolumeSpec(
-        service=held.service, slot=held.slot, name=held.name, node=node, recovered=True
+        service="" if held.shared else held.service,
+        slot=None if held.shared else held.slot,
+        name=held.name,
+        node=node,
+        shared=held.shared,
+        recovered=True,
     )
     made = time_of(min(held.epoch, epoch_at(now)))
     return new_volume(spec, held.namespace, held.uid, made)

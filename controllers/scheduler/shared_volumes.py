@@ -1,0 +1,82 @@
+"""Placing tasks that have shared volumes: the first gives each a home, and all others follow."""
+
+from functools import cached_property
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.volumes.shared import (
+    TasksBySharedVolume,
+    as_home,
+    shared_volume,
+    shared_volumes,
+)
+from covey.controllers.domain.volumes.slots import may_have_data, new_volume
+from covey.controllers.orchestration.orphans import is_orphan
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.scheduler.pending_reason import PendingReason
+from covey.schemas import Task
+from covey.schemas.objects.task import Cause, Sharing, VolumeHold
+from covey.schemas.objects.volume import Volume, VolumeSpec
+
+
+class SharedVolumes:
+    """Those that the tasks of one queue use. It is out of date once it has `changed` any."""
+
+    def __init__(
+        self, view: View, namespace: str | None, names: frozenset[str], pinned_to: str | None
+    ) -> None:
+        self._view, self._namespace, self._names = view, namespace, names
+        self._sharing = Sharing.NODE if pinned_to else Sharing.HOME
+        self.existing = shared_volumes(view, namespace, names, pinned_to)
+        self.complete = len(self.existing) == len(names)
+        self.changed = False
+        self._holds: dict[str, VolumeHold] = {}
+
+    @cached_property
+    def wait_for_deleted(self) -> PendingReason | None:
+        """A renamed service is a new one on the old one's data, so the two must never overlap."""
+        for volume in self.existing:
+            holders = self._view.index(TasksBySharedVolume)[volume.metadata.uid]
+            left = [
+                each
+                for each in holders
+                if not each.finished and of_deleted_service(self._view, each)
+            ]
+            if left:
+                return _waits_for(min(left, key=lambda each: each.metadata.name), volume)
+        return None
+
+    def take(self, node: str, decision: Decision, moment: Moment) -> dict[str, VolumeHold]:
+        """The holds for a task on that node. Missing volumes are made even for a staged task,
+        since another user may be placed before it is released."""
+        if not self._holds:
+            self._holds = {n: self._take(n, node, decision, moment) for n in sorted(self._names)}
+        return self._holds
+
+    def _take(self, name: str, node: str, decision: Decision, moment: Moment) -> VolumeHold:
+        volume = shared_volume(self._view, self._namespace, name, node)
+        if volume is None:
+            spec = VolumeSpec(name=name, node=node, shared=self._sharing)
+            volume = decision.create(
+                new_volume(spec, self._namespace, moment.new_uid(), moment.now)
+            )
+            self.changed = True
+            return VolumeHold(uid=volume.metadata.uid, shared=self._sharing)
+        decision.guard(volume, "metadata")
+        if self._sharing is Sharing.HOME and volume.spec.shared is Sharing.NODE:
+            volume = decision.update(volume, spec=as_home(volume).spec)
+            self.changed = True
+        used = may_have_data(self._view, volume)
+        return VolumeHold(uid=volume.metadata.uid, used=used, shared=volume.spec.shared)
+
+
+def of_deleted_service(view: View, task: Task) -> bool:
+    """It does not go by `desired`, which the orchestrator may have yet to change."""
+    return task.service_key is not None and is_orphan(view, task)
+
+
+def _waits_for(task: Task, volume: Volume) -> PendingReason:
+    return PendingReason(
+        Cause.PREDECESSOR,
+        f"It waits for {task.metadata.name}, a task of the deleted service {task.spec.service}, to "
+        f"exit on {task.node}, since both use the volume {volume.spec.name}.",
+    )
