@@ -1,0 +1,93 @@
+"""Networks, which decide who may connect to whom."""
+
+from collections import defaultdict
+
+from covey.compose.convert.context import EXTENSION, Context, Workload
+from covey.compose.convert.names import normalised
+from covey.compose.convert.setting import Setting
+
+_DEFAULT_BRIDGE = ""
+"""Stands for Docker's own bridge network. No network of a file has this name."""
+_RESTRICTING_OPTIONS = {
+    "com.docker.network.bridge.host_binding_ipv4": "give each port its address instead",
+    "com.docker.network.bridge.enable_icc": "give the services separate networks instead",
+}
+
+
+def add_networks(context: Context) -> None:
+    networks = {key: _networks_of(context, each) for key, each in context.workloads.items()}
+    members = defaultdict[str, set[str]](set)
+    for key, names in networks.items():
+        for name in names:
+            members[name].add(context.workloads[key].name)
+    everyone = set[str]().union(*members.values())
+    for name in members.keys() - {_DEFAULT_BRIDGE}:
+        _check_network(context, context.root["networks"][name])
+    for key, workload in context.workloads.items():
+        at = workload.service["networks"]
+        clients = set[str]().union(*(members[name] for name in networks[key]))
+        if not networks[key]:
+            clients = everyone  # Its ports are open on its node.
+        if not workload.is_job and (clients != everyone or not context.owns_namespace):
+            allowed = sorted(clients - {workload.name})
+            workload.draft.put("task.network.allowFrom", at.holding(allowed))
+        joined = {_shared_name(context, name) for name in networks[key]}
+        workload.draft.put_if("task.network.join", at.holding(sorted(filter(None, joined))))
+
+
+def on_host_network(context: Context, service: Setting) -> bool:
+    """Swarm has no `network_mode`. There, a service joins the external network `host`."""
+    declared = (context.root["networks"][each.key] for each in service["networks"].members())
+    return service["network_mode"].text == "host" or any(
+        each["external"] and (each["name"].text or each.key) == "host" for each in declared
+    )
+
+
+def _networks_of(context: Context, workload: Workload) -> list[str]:
+    """Empty on the host's network."""
+    service, mode = workload.service, workload.service["network_mode"]
+    if on_host_network(context, service):
+        workload.draft.put("task.network.mode", (mode or service["networks"]).holding("host"))
+        return []
+    if mode.text in ("bridge", "default"):
+        return [_DEFAULT_BRIDGE]
+    if mode.text.startswith("service:"):
+        other = mode.text.removeprefix("service:")
+        context.findings.refuse(
+            mode,
+            f"only the containers of one task share a network; move this service into {other}, "
+            f"under {EXTENSION}: {{task: {{sidecars: {{{workload.name}: {{image: ...}}}}}}}}",
+        )
+    elif mode.text == "none":
+        context.findings.refuse(
+            mode, "every task has a network; leave this out, and give it a network of its own"
+        )
+    elif mode:
+        context.findings.refuse(mode, "must be host or bridge; or list the network under networks")
+    for attachment in service["networks"].members():
+        for address in (attachment["ipv4_address"], attachment["ipv6_address"]):
+            if address and context.mentions(address.text):
+                context.findings.refuse(
+                    address,
+                    f"a task cannot have a fixed address; write {workload.name} wherever the "
+                    f"files have {address.text}, and leave this out",
+                )
+            elif address:
+                context.findings.ignore(address, "Covey gives out addresses; connect by name")
+    return [each.key for each in service["networks"].members()] or ["default"]
+
+
+def _shared_name(context: Context, key: str) -> str | None:
+    """The name by which other stacks can join the network."""
+    network = context.root["networks"][key]
+    if network["name"] or network["external"]:
+        return normalised(network["name"].text or key)
+    return normalised(f"{context.choices.stack}-{key}") if network["attachable"] else None
+
+
+def _check_network(context: Context, network: Setting) -> None:
+    for option in network["driver_opts"].members():
+        if advice := _RESTRICTING_OPTIONS.get(option.key):
+            context.findings.refuse(option, f"Covey's network has no such option; {advice}")
+        elif option.key != "encrypted":
+            context.findings.ignore(option, "Covey's network has its own settings")
