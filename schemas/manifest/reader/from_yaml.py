@@ -1,7 +1,7 @@
 """YAML text as trees. Only ruamel's parser is used: it constructs nothing and expands nothing."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, cast
 
 from ruamel.yaml import YAML, events
@@ -54,12 +54,17 @@ class _TabTolerantScanner(Scanner):
             plain.scan_to_next_token()
 
 
-def yaml_documents(text: str) -> Iterator[Document]:
-    """Each document. They are parsed apart, so that a syntax error hides nothing in the others."""
+def yaml_documents(
+    text: str, budget: Budget | None = None, tags: Collection[str] = ()
+) -> Iterator[Document]:
+    """Each document. They are parsed apart, so that a syntax error hides nothing in the others.
+
+    Files may share a `budget`. Only YAML's own tags and `tags` are allowed.
+    """
     # The parser is slow, so a file with far too much in it is refused before that sees it.
     if text.count("\n") + text.count(",") > MAX_VALUES:
         raise ParseError(f"has more than the limit of {MAX_VALUES:,} lines and commas")
-    budget = Budget()
+    budget = budget or Budget()
     parts = [(line, part) for line, part in _split(text) if _CONTENT.search(part)]
     if len(parts) > MAX_DOCUMENTS:
         raise ParseError(TOO_MANY)
@@ -67,7 +72,7 @@ def yaml_documents(text: str) -> Iterator[Document]:
         yaml: Any = YAML(typ="base", pure=True)
         yaml.Scanner = _TabTolerantScanner
         try:
-            yield from _assemble(yaml.parse(part), part, first_line, budget)
+            yield from _assemble(yaml.parse(part), part, first_line, budget, tags)
         # ruamel raises the last three for a bad escape or directive.
         except (MarkedYAMLError, ReaderError, ValueError, OverflowError, AssertionError) as error:
             offset, reason = _explain(error, part)
@@ -88,7 +93,7 @@ def _split(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _assemble(
-    stream: Iterable[Any], text: str, first_line: int, budget: Budget
+    stream: Iterable[Any], text: str, first_line: int, budget: Budget, tags: Collection[str]
 ) -> Iterator[Document]:
     builder = Builder(budget, merges=True)
     anchors: dict[str, tuple[Node, Usage]] = {}
@@ -96,21 +101,26 @@ def _assemble(
     previous_end = 0
     for event in stream:
         kind, line, before = event.__class__, first_line + event.start_mark.line, budget.used
-        if (tag := getattr(event, "tag", None)) and not _STANDARD_TAG.fullmatch(tag):
+        if (
+            (tag := getattr(event, "tag", None))
+            and tag not in tags
+            and not _STANDARD_TAG.fullmatch(tag)
+        ):
             builder.add_problem(
                 line, f"the tag {shortened(tag)} is not allowed; if it is text, quote it"
             )
         if kind is events.ScalarEvent:
             in_braces = bool(open_containers) and open_containers[-1][0].flow_style
             bare = in_braces and _lacks_colon(event, text[previous_end : event.end_mark.index])
-            node = builder.scalar(Node(None, line) if bare else _scalar(event, line))
+            node = builder.scalar(Node(None, line) if bare else _scalar(event, line, tags))
             if event.anchor:
                 anchors[event.anchor] = node, Usage(1, len(event.value))
         elif kind in (events.MappingStartEvent, events.SequenceStartEvent):
             builder.begin({} if kind is events.MappingStartEvent else [], line)
             open_containers.append((event, before))
         elif kind in (events.MappingEndEvent, events.SequenceEndEvent):
-            node, (opening, before) = builder.end(), open_containers.pop()
+            opening, before = open_containers.pop()
+            node = builder.end(opening.tag if opening.tag in tags else None)
             # An anchor is known only once its value has ended, so it cannot contain itself.
             if opening.anchor:
                 anchors[opening.anchor] = node, budget.used.since(before)
@@ -135,13 +145,14 @@ def _lacks_colon(event: Any, since_previous: str) -> bool:
     return not event.value and not event.style and ":" not in since_previous
 
 
-def _scalar(event: Any, line: int) -> Node:
-    null = event.tag.endswith(":null") if event.tag else not event.style and event.value in _NULLS
+def _scalar(event: Any, line: int, tags: Collection[str]) -> Node:
+    custom, standard = (event.tag, None) if event.tag in tags else (None, event.tag)
+    null = standard.endswith(":null") if standard else not event.style and event.value in _NULLS
     text: str = event.value
     if event.style == '"':
         # JSON writes an emoji as two escapes, and ruamel leaves them as two halves.
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    return Node(text, line, null)
+    return Node(text, line, null, custom)
 
 
 def _explain(error: Any, text: str) -> tuple[int, str]:

@@ -28,6 +28,8 @@ class Node(NamedTuple):
     """In a mapping, the line of the key."""
     null: bool = False
     """Whether it says "left out". YAML's `null` keeps its text too, for use as a variable."""
+    tag: str | None = None
+    """One of the tags that the caller allows, such as Compose's `!reset`."""
 
     def child(self, step: str | int) -> "Node | None":
         if isinstance(self.value, list) and isinstance(step, int):
@@ -64,7 +66,7 @@ class Usage(NamedTuple):
 
 
 class Budget:
-    """What one file has used of the limits."""
+    """What one file, or one Compose project, has used of the limits."""
 
     def __init__(self) -> None:
         self.used = Usage()
@@ -108,10 +110,10 @@ class Builder:
         self._budget.spend(1, 0, line)
         self._open.append(_OpenContainer(items, line))
 
-    def end(self) -> Node:
+    def end(self, tag: str | None = None) -> Node:
         done = self._open.pop()
         node = Node(done.merged | done.items if isinstance(done.items, dict) else done.items)
-        return self._attach(node._replace(line=done.line))
+        return self._attach(node._replace(line=done.line, tag=tag))
 
     def scalar(self, node: Node) -> Node:
         top = self._open[-1] if self._open else None
@@ -149,7 +151,7 @@ class Builder:
             elif first := top.items.get(name):
                 self.add_problem(line, f"is given twice; the first is on line {first.line}")
             else:
-                top.items[name] = Node(node.value, line, node.null)
+                top.items[name] = Node(node.value, line, node.null, node.tag)
             top.key = None
         return node
 
