@@ -61,6 +61,15 @@ services:
     depends_on:
       db: {condition: service_healthy}
 
+  report:
+    <<: *app
+    command: python report.py
+    deploy:
+      replicas: 0    # Compose has no schedules, so it runs this only when asked.
+    x-covey:
+      schedule: {cron: "30 2 * * *"}
+      timeout: 10m
+
   db:
     image: postgres:17-alpine
     restart: unless-stopped

@@ -16,3 +16,5 @@ def test_it_runs_under_docker_compose(laptop):
     assert customer.read() == "Welcome to the shop\nOrder 1: tea\n"
     assert customer.request("POST", "/orders", content="soup").status_code == 400
     customer.await_replicas(3)
+    assert compose("ps", "--all", "--quiet", "report") == ""
+    assert compose("run", "--rm", "--no-tty", "report") == "tea: 1"
