@@ -20,11 +20,11 @@ _GROUPS = "Services", "Jobs", "Inspect", "Cluster", "Tools"
 _SERVICES, _JOBS, _INSPECT, _CLUSTER, _TOOLS = _GROUPS
 
 _COMMANDS = (
-    ("apply", _SERVICES, "Create or update services and jobs, and wait for the outcome."),
-    ("plan", _SERVICES, "Show what applying manifests would change."),
+    ("apply", _SERVICES, "Deploy manifests or Compose files, and wait for the outcome."),
+    ("plan", _SERVICES, "Show what an apply would change."),
     ("rollout", _SERVICES, "Follow, pause, promote and undo a service's deployments."),
     ("scale", _SERVICES, "Change how many replicas a service has."),
-    ("delete", _SERVICES, "Delete a service, job, node, secret, config or volume."),
+    ("delete", _SERVICES, "Delete a stack, service, job, node, secret, config or volume."),
     ("secret", _SERVICES, "Set secrets, and rotate the key that encrypts them."),
     ("config", _SERVICES, "Set and show configs."),
     ("run", _JOBS, "Run a job now, or one command in a new task of a service."),
@@ -52,6 +52,7 @@ _COMMANDS = (
     ("controller", _CLUSTER, "Run controllers."),
     ("api", _CLUSTER, "Run the HTTP API."),
     ("agent", _CLUSTER, "Run a node's agent."),
+    ("convert", _TOOLS, "Print the manifests that Compose files become."),
     ("schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
     ("completion", _TOOLS, "Print a shell's completion script."),
 )

@@ -15,10 +15,16 @@ Files = Annotated[
         name=["--file", "-f"],
         allow_leading_hyphen=True,
         json_list=False,
-        help="A YAML or JSON file, a directory of them, or - for standard input. May be repeated.",
+        help="A manifest or Compose file, a directory, or - for standard input. May be repeated.",
     ),
 ]
 Namespace = Annotated[str, Parameter(name=["--namespace", "-n"], help="The namespace to use.")]
+AnyNamespace = Annotated[
+    str | None,
+    Parameter(
+        name=["--namespace", "-n"], help="The namespace to use: default, or for a stack, any."
+    ),
+]
 ManifestNamespace = Annotated[
     str | None,
     Parameter(
@@ -46,7 +52,12 @@ SkipRegions = Annotated[
         json_list=False,
     ),
 ]
-Adopt = Annotated[bool, Parameter(help="Take over a service of the same name in another region.")]
+Adopt = Annotated[
+    bool,
+    Parameter(
+        help="Take over another stack's object, or a service of the same name in another region."
+    ),
+]
 Detach = Annotated[bool, Parameter(name=["--detach", "-d"], help="Do not wait for the outcome.")]
 Timeout = Annotated[
     str | None, Parameter(help="Stop waiting after this long, such as 90s. The change continues.")

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 from covey.cli.config import connect
+from covey.cli.deletion import after_members, doomed_services
 from covey.cli.exits import Exit, UsageError
+from covey.cli.inputs.application import load_application
+from covey.cli.inputs.flags import NO_FLAGS, FileFlags, Prune
 from covey.cli.kinds import object_label
-from covey.cli.manifest_files import load_manifests, locating_problems, regions_to_skip
 from covey.cli.options import (
     Adopt,
     Detach,
@@ -21,6 +23,7 @@ from covey.cli.options import (
 )
 from covey.cli.output.addresses import network_notes
 from covey.cli.output.schedules import next_firing
+from covey.cli.output.stacks import stack_notes, warn_of_notices
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
@@ -28,8 +31,9 @@ from covey.cli.wait.loop import Deadline, Wait, run_waits
 from covey.cli.wait.run import until_succeeded
 from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
+from covey.client import Client
 from covey.schemas import Job, JobManifest, JobSpec, Manifest, Run, ServiceSpec
-from covey.schemas.api.core import Applied, Outcome
+from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
 from covey.schemas.units import format_duration
 
 
@@ -37,6 +41,8 @@ def apply(
     *,
     file: Files,
     namespace: ManifestNamespace = None,
+    flags: FileFlags = NO_FLAGS,
+    prune: Prune = False,
     if_generation: str | None = None,
     skip_region: SkipRegions = None,
     adopt: Adopt = False,
@@ -44,7 +50,7 @@ def apply(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Apply manifests, all or none, and wait for each deployment and run.
+    """Apply manifests or Compose files, all or none, and wait for each deployment and run.
 
     Args:
         if_generation: Refuse unless the object's metadata.generation is this; 0 if it must not
@@ -52,19 +58,39 @@ def apply(
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
     deadline = Deadline.from_flag(timeout)
-    manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
+    # Off the event loop, so that Ctrl-C can end a read.
+    application = load_application(file, namespace, flags, region, prune=prune, push=True)
+    manifests = application.manifests
+    if expected is not None and application.stack:
+        raise UsageError("--if-generation goes with one manifest, and not with a stack")
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one manifest, not {len(manifests)}")
-    skipped = regions_to_skip(skip_region, manifests)
+    skipped = application.regions_to_skip(skip_region)
+    warn_of_notices(application.notices)
+
+    async def store(client: Client) -> ApplyAnswer:
+        if application.stack:
+            return await client.apply_stack(
+                application.stack,
+                manifests,
+                prune=prune,
+                keep=application.keep,
+                choices=application.choices,
+                skip_regions=skipped,
+                adopt=adopt,
+            )
+        items = await client.apply(
+            manifests, if_generation=expected, skip_regions=skipped, adopt=adopt
+        )
+        return ApplyAnswer(items=tuple(items))
 
     async def run() -> Exit:
         async with connect(region) as client:
-            results = await client.apply(
-                manifests, if_generation=expected, skip_regions=skipped, adopt=adopt
-            )
+            before = await doomed_services(client, manifests[0].metadata.namespace) if prune else {}
+            answer = await store(client)
             target = partial(WaitTarget, client, deadline=deadline, region=region)
             waits: list[Wait] = []
-            for manifest, applied in zip(manifests, results, strict=True):
+            for manifest, applied in zip(manifests, answer.items, strict=True):
                 label = object_label(applied.kind, applied.namespace, applied.name)
                 if isinstance(manifest, Manifest):
                     _report_service(label, manifest.spec, applied)
@@ -77,12 +103,19 @@ def apply(
                         started = replace(job, kind=Run, name=applied.run)
                         waits.append(partial(until_succeeded, started))
                 else:
-                    say(f"{label}: {applied.outcome}")
+                    others = ", ".join(applied.redeploys)
+                    say(f"{label}: {applied.outcome}{others and f'; it also redeploys {others}'}")
+            if stack := answer.stack:
+                waits += await after_members(
+                    client, stack.namespace, stack.pruned, before, deadline
+                )
+                for note in stack_notes(stack, planned=False):
+                    say(note)
             for note in await network_notes(client, manifests):
                 say(note)
             return Exit.YES if detach or not waits else await run_waits(waits)
 
-    with locating_problems(manifests):
+    with application.locating_problems():
         return asyncio.run(run())
 
 

@@ -10,16 +10,17 @@ from covey.cli.commands.token import list_tokens
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.kinds import ENDPOINTS, TOKENS, naming_kinds, parse_kind
-from covey.cli.options import AllNamespaces, Namespace, Output
+from covey.cli.options import AllNamespaces, AnyNamespace, Output
 from covey.cli.output.formats import as_document
 from covey.cli.output.job_rows import is_finished_work
 from covey.cli.output.tables import endpoints_table, object_table, table_context, table_order
 from covey.cli.output.text import clean, counted, no_leader, warn
 from covey.cli.output.watch import watch_objects
+from covey.cli.stack_lookup import namespace_of_stack
 from covey.cli.task_lookup import find_named
 from covey.client import Client, Invalid, NotFound
 from covey.client.watch.filter import Scope
-from covey.schemas import Config, Deployment, Job, Node, Run, Secret, Service, Task, Volume
+from covey.schemas import Config, Deployment, Job, Node, Run, Secret, Service, Stack, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
 from covey.schemas.errors import quoted
@@ -52,7 +53,7 @@ async def get(
     run: str | None = None,
     node: str | None = None,
     selector: Annotated[list[str] | None, Parameter(name=["--selector", "-l"])] = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+    namespace: AnyNamespace = None,
     all_namespaces: AllNamespaces = False,
     watch: Annotated[bool, Parameter(name=["--watch", "-w"])] = False,
     after: str | None = None,
@@ -74,6 +75,7 @@ async def get(
     """
     if after is not None and not watch:
         raise UsageError("--after resumes a watch; add -w")
+    anywhere, namespace = namespace is None, DEFAULT_NAMESPACE if namespace is None else namespace
     labels = ",".join(selector) if selector else None
     if kind.lower() in ENDPOINTS:
         if watch:
@@ -99,6 +101,8 @@ async def get(
     chosen = Scope(name, within, service, labels, node, job, run)
     _check_filters(wanted, chosen)
     async with connect(region) as client:
+        if wanted is Stack and anywhere:
+            chosen = chosen._replace(namespace=name and await namespace_of_stack(client, name))
         if wanted is Run and name is not None:
             found = await find_named(client, namespace, name, (Run, Job, Service))
             chosen = chosen if isinstance(found, Run) else chosen._replace(name=None, job=name)

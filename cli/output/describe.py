@@ -7,6 +7,7 @@ from shlex import join
 from covey.cli.output.addresses import node_network, service_network, task_network
 from covey.cli.output.deployments import canaries, hook_outcome
 from covey.cli.output.describe_jobs import describe_job, describe_run, recent_runs
+from covey.cli.output.describe_stacks import describe_stack
 from covey.cli.output.formats import as_yaml
 from covey.cli.output.sections import dependencies, fact_list, listing, section, spec_section, when
 from covey.cli.output.tables import (
@@ -29,6 +30,7 @@ from covey.schemas import (
     Run,
     Secret,
     Service,
+    Stack,
     Task,
     TaskTemplate,
     Volume,
@@ -64,6 +66,8 @@ async def description(client: Client, obj: Stored) -> str:
         case Secret() | Config():
             users = await client.users_of(type(obj), name, namespace=namespace)
             sections = _secret_or_config(obj, users)
+        case Stack():
+            sections = await describe_stack(client, obj)
         case Volume():
             sections = _volume(obj)
         case Deployment():

@@ -9,11 +9,13 @@ from typing import NamedTuple, cast
 
 from covey.cli.kinds import object_label
 from covey.cli.output.schedules import firing_time
+from covey.cli.output.stacks import member_label, stack_notes
 from covey.cli.output.text import clean, counted, last_contact, service_label, table
 from covey.cli.output.volumes import volume_notes
 from covey.schemas import JobManifest, JobSpec, Manifest, ServiceSpec
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Difference, Plan, RegionPlan
+from covey.schemas.api.stacks import StackChanges
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.kind_info import AnyManifest
 
@@ -34,8 +36,14 @@ def print_plans(
     manifests: Sequence[AnyManifest],
     apply_command: str | None,
     notes: Sequence[str] = (),
+    stack: StackChanges | None = None,
 ) -> None:
-    blocks = [list(render(*each)) for each in zip(plans, manifests, strict=True)]
+    pairs = list(zip(plans, manifests, strict=True))
+    # A stack has many members, and most plans change few.
+    quiet = [plan for plan in plans if stack and _is_quiet(plan)]
+    blocks = [list(render(*each)) for each in pairs if not (stack and _is_quiet(each[0]))]
+    if stack:
+        blocks += filter(None, [list(_stack(stack, quiet))])
     if notes:
         blocks.append(list(map(Line, notes)))
     if apply_command:
@@ -43,6 +51,22 @@ def print_plans(
         blocks.append([advice, Line(f"  {apply_command}")])
     colour = _wants_colour()
     print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
+
+
+def _is_quiet(plan: Plan) -> bool:
+    tasks = plan.tasks
+    moving = tasks.start or tasks.stop or tasks.replace or tasks.in_place
+    return not (plan.changes_anything or moving or any(_warnings(plan)) or any(refusals_of(plan)))
+
+
+def _stack(stack: StackChanges, unchanged: Sequence[Plan]) -> Iterator[Line]:
+    for member in stack.pruned:
+        volumes = "; its volumes would be kept" if member.kind == "Service" else ""
+        yield Line(f"{member_label(stack.namespace, member)}: would be deleted{volumes}", _RED)
+    yield from (Line(note, _YELLOW) for note in stack_notes(stack, planned=True))
+    if unchanged:
+        names = (object_label(each.kind, None, each.name) for each in unchanged)
+        yield Line(f"Unchanged: {', '.join(names)}.")
 
 
 def _wants_colour() -> bool:
@@ -63,6 +87,8 @@ def render(plan: Plan, manifest: AnyManifest) -> Iterator[Line]:
     if isinstance(manifest, JobManifest):
         yield from (Line(f"  {note}") for note in _job_notes(plan, manifest.spec))
     elif not isinstance(manifest, Manifest):
+        if plan.redeploys:
+            yield Line(f"  It would also redeploy {', '.join(plan.redeploys)}.")
         return
     elif plan.regions:
         yield from _regions(plan.regions, manifest.spec)

@@ -7,10 +7,11 @@ from typing import Any, cast
 
 from covey.cli.output.deployments import canaries
 from covey.cli.output.job_rows import job_row, run_row
+from covey.cli.output.stacks import stack_row
 from covey.cli.output.tasks import template_columns
 from covey.cli.output.text import Row, age, cut, pairs, table
 from covey.client import Client
-from covey.schemas import Deployment, Job, Node, Run, Service, Task, TaskState, Volume
+from covey.schemas import Deployment, Job, Node, Run, Service, Stack, Task, TaskState, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import to_data
 from covey.schemas.manifest.models.network import Port
@@ -195,6 +196,8 @@ def _row(obj: Stored, context: TableContext, wide: bool) -> Row:
             usual, extra, last = job_row(obj)
         case Run():
             usual, extra, last = run_row(obj)
+        case Stack():
+            usual, extra, last = stack_row(obj)
         case _:
             usual, extra, last = _declared(obj)
             if isinstance(obj, Volume):

@@ -117,3 +117,10 @@ class RegionPlan:
 class PlanAnswer:
     items: tuple[Plan, ...]
     stack: OfStack = None
+
+    @property
+    def changes_anything(self) -> bool:
+        stack = self.stack
+        return bool(stack and (stack.changed or stack.pruned)) or any(
+            each.changes_anything for each in self.items
+        )

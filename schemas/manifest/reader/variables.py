@@ -10,15 +10,17 @@ from covey.schemas.manifest.rules import Path
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
 _ESCAPE = '{{"{{"}}'
+"""As in Go's templates, but only before a variable, or before the rest of such an escape."""
+_BEFORE_VARS = r'(?=(?:"\{\{"\}\}){0,8}[ \t]*\.Vars\.)'
 _USE = re.compile(
-    rf"{re.escape(_ESCAPE)}(?=[ \t]*\.Vars\.)|\{{\{{[ \t]*\.Vars\.(?:({NAME})[ \t]*\}}\}})?"
+    rf"{re.escape(_ESCAPE)}{_BEFORE_VARS}|\{{\{{[ \t]*\.Vars\.(?:({NAME})[ \t]*\}}\}})?"
 )
-_ONLY_A_NAME = "a variable is written {{.Vars.NAME}}, with no default or filter"
+_ONLY_A_NAME = "a variable is written {{.Vars.NAME}}, with no filter"
 
 
 def escaped(text: str) -> str:
     """What to write in a file, so that it is read as this very text."""
-    return re.sub(r"\{\{(?=[ \t]*\.Vars\.)", _ESCAPE, text)
+    return re.sub(r"\{\{" + _BEFORE_VARS, _ESCAPE, text)
 
 
 def with_variables(

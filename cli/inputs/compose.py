@@ -1,0 +1,129 @@
+"""From Compose files and their flags to manifests."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from covey.cli.config import connect
+from covey.cli.exits import UsageError
+from covey.cli.inputs.flags import FileFlags, NamingFlags, pairs
+from covey.client import NotFound
+from covey.compose.convert.converter import Choices, Conversion, bind_key, convert
+from covey.compose.convert.names import normalised
+from covey.compose.load.loader import load
+from covey.compose.project import Project
+from covey.schemas import Stack
+from covey.schemas.errors import quoted, suggest
+from covey.schemas.manifest.problems import Problem
+
+_BIND_CHOICES = ("copy", "volume", "host")
+_BIND = "bind:"
+"""Starts the key of a `--bind` in a stack's `choices`."""
+
+
+class Converted(NamedTuple):
+    project: Project
+    choices: Choices
+    conversion: Conversion
+
+    @property
+    def to_remember(self) -> dict[str, str]:
+        return {_BIND + path: choice for path, choice in self.conversion.binds.items()}
+
+
+def load_project(
+    files: Sequence[tuple[str, bytes]], flags: NamingFlags, variables: Mapping[str, str]
+) -> Project:
+    return load(
+        files,
+        environment={**os.environ, **variables},
+        env_files=flags.env_file or (),
+        profiles=(flags.profile or ()) if isinstance(flags, FileFlags) else (),
+        name=flags.stack,
+    )
+
+
+def stack_name(project: Project, flags: NamingFlags) -> str | None:
+    name = flags.stack or project.name
+    return name and normalised(name)
+
+
+def nameless(file: str) -> Problem:
+    message = "the stack has no name; add --stack NAME, or `name: NAME` at the top of the file"
+    return Problem(file=file, message=message)
+
+
+def remembered_binds(
+    project: Project, name: str, namespace: str, region: str | None
+) -> dict[str, str]:
+    """It asks the cluster only if a service binds something."""
+    mounts = (m for each in _services(project).values() for m in each.get("volumes") or ())
+    if not any(mount.get("type") == "bind" for mount in mounts):
+        return {}
+
+    async def ask() -> dict[str, str]:
+        async with connect(region) as client:
+            with suppress(NotFound):
+                return (await client.get(Stack, name, namespace=namespace)).spec.choices
+        return {}
+
+    stored = asyncio.run(ask()).items()
+    return {key.removeprefix(_BIND): choice for key, choice in stored if key.startswith(_BIND)}
+
+
+def convert_project(
+    project: Project, flags: FileFlags, stack: str, namespace: str, remembered: Mapping[str, str]
+) -> Converted:
+    """What `--build` will make is a placeholder until `with_builds`."""
+    if flags.registry and not flags.build:
+        raise UsageError("--registry says where --build pushes; add --build")
+    binds, images = _binds(project, flags), _images(project, flags)
+    building = [n for n, each in _services(project).items() if "build" in each and n not in images]
+    built = dict.fromkeys(building if flags.build else (), "unbuilt")
+    choices = Choices(stack, namespace, binds={**remembered, **binds}, images=images, built=built)
+    conversion = convert(project, choices)
+    if not conversion.problems and (unused := binds.keys() - conversion.binds.keys()):
+        raise UsageError(f"--bind: no service binds the relative path {quoted(min(unused))}")
+    return Converted(project, choices, conversion)
+
+
+def with_builds(converted: Converted, flags: FileFlags, *, push: bool) -> Converted:
+    """Call it once all else is known to be right, since a build is slow."""
+    project, choices, _ = converted
+    if not choices.built:
+        return converted
+    from covey.cli.build import build_images
+
+    built = build_images(
+        project, list(choices.built), stack=choices.stack, registry=flags.registry, push=push
+    )
+    choices = replace(choices, built=built)
+    return Converted(project, choices, convert(project, choices))
+
+
+def _services(project: Project) -> dict[str, dict[str, Any]]:
+    return project.data.get("services") or {}
+
+
+def _binds(project: Project, flags: FileFlags) -> dict[str, str]:
+    binds = pairs("--bind", "PATH=copy, PATH=volume or PATH=host", flags.bind, last=True)
+    for choice in binds.values():
+        if choice not in _BIND_CHOICES:
+            raise UsageError(
+                f"--bind: unknown choice {quoted(choice)}; {suggest(choice, _BIND_CHOICES)}"
+            )
+    return {bind_key(project, path): choice for path, choice in binds.items()}
+
+
+def _images(project: Project, flags: FileFlags) -> dict[str, str]:
+    images, known = (
+        pairs("--image", "SERVICE=REF", flags.image),
+        [*_services(project), *project.inactive],
+    )
+    for name in images:
+        if name not in known and known and not project.problems:
+            raise UsageError(f"--image: there is no service {quoted(name)}; {suggest(name, known)}")
+    return images
