@@ -92,6 +92,7 @@ class Launch:
     """What a container is labelled with, for log shippers and the like."""
     mounts: tuple[Mount, ...] = ()
     network: Literal["host", "bridge"] = "host"
+    sysctls: dict[str, str] = field(default_factory=dict[str, str])
     ports: tuple[Published, ...] = ()
     """What a bridge network publishes."""
     beside: str | None = None

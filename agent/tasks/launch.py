@@ -82,6 +82,7 @@ def prepare(
         program=program,
         mounts=tuple(mounts),
         network=template.network_mode,
+        sysctls=template.sysctls or {},
         ports=() if name else tuple(published_ports(node, config, backend).values()),
         setup=setup,
         beside=assignment.uid if bridged and is_sidecar else None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from covey.cli.output.containers import container_facts
 from covey.cli.output.text import clean, indented, with_reason
 from covey.schemas import Task, TaskTemplate
 from covey.schemas.api.findings import LastLines
@@ -38,6 +39,7 @@ def template_facts(template: TaskTemplate, builds: Mapping[str, str] | None) -> 
         "Secrets": ", ".join(dict.fromkeys(secrets)),
         "Configs": ", ".join(dict.fromkeys(configs)),
         "Volumes": ", ".join(dict.fromkeys(volumes)),
+        **container_facts(template),
     }
 
 

@@ -6,16 +6,25 @@ it has that entry. If the whole log lacks it, rotation has overtaken the reader.
 """
 
 import asyncio
-import json
 import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
 from typing import NamedTuple
 
 from covey.agent.drivers.docker.engine.api import NOT_FOUND, EngineError, Json, Refused
 from covey.agent.drivers.docker.engine.client import Engine
+from covey.agent.drivers.docker.log_formats import (
+    HEAD,
+    STAMP,
+    Entry,
+    is_short_piece,
+    may_have_rotated,
+    restore_newlines,
+    terminal_entries,
+)
 from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
     EPOCH,
@@ -29,27 +38,19 @@ from covey.agent.drivers.shared.logs import (
 )
 from covey.schemas.protocol import LogPage, LogQuery
 
-_REMOVED = "the log was removed together with the task's container"
+_REFUSALS: dict[int, str] = {
+    NOT_FOUND: "the log was removed together with the task's container",
+    HTTPStatus.NOT_IMPLEMENTED: "there is no log, since its logging driver keeps none on the node",
+}
 _FULL = "earlier output may be missing: the node keeps only the end of a long log"
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 16, 16, 10_000
 _STDERR_CHARACTERS = 2048
-_STAMP = re.compile(rb"[0-9]{4}-[0-9-]{5}T[0-9:]{8}\.[0-9]{9}Z ")
 _CURSOR = re.compile(r"(?:([oe][0-9TZ:.-]{30})/([0-9]{1,10}))?~([0-9]{1,9})")
 
 _CURSOR_OF_TIMES = re.compile(r"([0-9]{1,19})\.[0-9]+-?:([0-9]{1,19})\.[0-9]+-?")
 """A cursor from an earlier release's agent. `logs --follow` outlasts an upgrade."""
 
-Entry = bytes
-"""`o` or `e`, the time, a space, and the output. Entries stay unparsed, since they are many."""
-
-_HEAD = len("o2000-01-01T00:00:00.000000000Z ")
 _KEEPS_NEWLINES_FROM = "1.42"
-_PIECE_BYTES = 16 * 1024
-_MARGIN = 0.98
-_LOCAL_OVERHEAD = 30
-_JSON_OVERHEAD = len('{"log":"","stream":"stdout","time":"2000-01-01T00:00:00.000000000Z"}\n')
-_SHORT_ESCAPE = re.compile(rb'["\\\n\r\t]')
-_LONG_ESCAPE = re.compile(rb"[<>&\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Position(NamedTuple):
@@ -102,15 +103,16 @@ class ContainerLogs:
                         start = Start(0)
                     return pages_from(window, start, until)
         except EngineError as error:
-            removed = isinstance(error, Refused) and error.status == NOT_FOUND
-            return iter([LogPage(error=_REMOVED if removed else f"cannot read the log: {error}")])
+            known = _REFUSALS.get(error.status) if isinstance(error, Refused) else None
+            return iter([LogPage(error=known or f"cannot read the log: {error}")])
         raise AssertionError("a whole log has a start")
 
     async def _window(self, container: str, size: int | None) -> Window:
         entries = await _entries(self._engine, container, size) if container else []
         if any(map(is_short_piece, entries)):
             found = await self._engine.call("GET", f"/containers/{container}/json")
-            local = found["HostConfig"]["LogConfig"]["Type"] == "local"
+            # The Engine's copy of what other drivers send away is in `local`'s format too.
+            local = found["HostConfig"]["LogConfig"]["Type"] not in ("json-file", "journald")
             if local and await self._engine.version() < _KEEPS_NEWLINES_FROM:
                 restore_newlines(entries, running=found["State"]["Running"])
         return Window(entries, whole=size is None or len(entries) < size)
@@ -126,8 +128,10 @@ async def _entries(engine: Engine, container: str, last: int | None) -> list[Ent
     entries: list[Entry] = []
     wanted: Json = {"stdout": 1, "stderr": 1, "timestamps": 1, "tail": last or "all"}
     async with engine.stream("GET", f"/containers/{container}/logs", **wanted) as response:
+        if not await response.has_frames():
+            return await asyncio.to_thread(terminal_entries, await response.read_all())
         while frame := await response.frame():
-            if _STAMP.match(frame[1]):  # The Engine's own errors have no timestamp.
+            if STAMP.match(frame[1]):  # The Engine's own errors have no timestamp.
                 entries.append((b"e" if frame[0] else b"o") + frame[1])
     return entries
 
@@ -188,11 +192,11 @@ def pages_from(window: Window, start: Start, until: datetime | None) -> Pages:
     page, entries = Page(start.gap), window.entries
     for number in range(start.entry, len(entries)):
         entry = entries[number]
-        at = datetime.fromisoformat(entry[1 : _HEAD - 1].decode())
+        at = datetime.fromisoformat(entry[1 : HEAD - 1].decode())
         if until and at > until:
             yield page.finish(str(_position(window, number)), more=False)
             return
-        while not page.add(Piece(entry.startswith(b"e"), entry[_HEAD:], at)):
+        while not page.add(Piece(entry.startswith(b"e"), entry[HEAD:], at)):
             yield page.finish(str(_position(window, number)), more=True)
             page = Page()
     yield page.finish(str(_position(window, len(entries))), more=False)
@@ -208,46 +212,12 @@ def _position(window: Window, read: int) -> Position:
         else:
             first = window.whole and entries.index(entry) == number
         if first:
-            return Position(entry[: _HEAD - 1], _checksum(entry), read - 1 - number)
+            return Position(entry[: HEAD - 1], _checksum(entry), read - 1 - number)
     return Position(after=read)
 
 
-async def last_errors(engine: Engine, container: str) -> str:
-    entries = await _entries(engine, container, _FIRST_WINDOW)
-    errors = b"".join(entry[_HEAD:] for entry in entries if entry.startswith(b"e"))
+async def last_errors(engine: Engine, container: Json) -> str:
+    entries = await _entries(engine, container["Id"], _FIRST_WINDOW)
+    stream = b"o" if container["Config"]["Tty"] else b"e"  # A terminal has only the one.
+    errors = b"".join(entry[HEAD:] for entry in entries if entry.startswith(stream))
     return errors.decode(errors="replace").rstrip()[-_STDERR_CHARACTERS:]
-
-
-# What follows makes up for what the Engine's log drivers do not record.
-
-
-def is_short_piece(entry: Entry) -> bool:
-    """Whether the entry lacks a newline, though it was too short for the Engine to cut."""
-    return not entry.endswith(b"\n") and len(entry) < _HEAD + _PIECE_BYTES
-
-
-def restore_newlines(entries: list[Entry], *, running: bool) -> None:
-    """Before Engine 23, `local` drops the newline of a line that it has cut into pieces."""
-    last = {entry[0]: number for number, entry in enumerate(entries)}
-    previous: dict[int, bytes] = {}
-    for number, entry in enumerate(entries):
-        if is_short_piece(entry):
-            was_cut = previous.get(entry[0], b"").startswith(entry[:_HEAD])
-            if running or was_cut or number < last[entry[0]]:
-                entries[number] += b"\n"
-        previous[entry[0]] = entry
-
-
-def may_have_rotated(entries: list[Entry], container: Json) -> bool:
-    """Whether a log fills all but one of its files. The Engine does not say if it dropped one."""
-    config = container["HostConfig"]["LogConfig"]
-    options = config["Config"]
-    full = int(options["max-size"]) * (int(options["max-file"]) - 1) * _MARGIN
-    output = b"".join(entry[_HEAD:] for entry in entries)
-    if config["Type"] == "local":
-        return len(output) + _LOCAL_OVERHEAD * len(entries) >= full
-    named = options.get("labels", "").split(",")
-    labels = {name: text for name, text in container["Config"]["Labels"].items() if name in named}
-    attributes = len(json.dumps({"attrs": labels}, separators=(",", ":"))) if labels else 0
-    escapes = _SHORT_ESCAPE.subn(b"", output)[1] + 5 * _LONG_ESCAPE.subn(b"", output)[1]
-    return len(output) + escapes + (_JSON_OVERHEAD + attributes) * len(entries) >= full

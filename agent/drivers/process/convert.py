@@ -70,9 +70,15 @@ def link_of(mount: Mount, *, can_mount: bool) -> Link:
 
 
 def stop_rule(stop: Stop) -> Message:
-    # A manifest can name a signal that this system lacks.
-    number = signal.Signals.__members__.get(stop.signal or "", signal.SIGTERM)
-    return {"signal": int(number), "grace": stop.grace.total_seconds()}
+    return {"signal": _signal_number(stop.signal or ""), "grace": stop.grace.total_seconds()}
+
+
+def _signal_number(text: str) -> int:
+    """For a name such as SIGINT or SIGRTMIN+3. A manifest can name one that this system lacks."""
+    name = text.rstrip("+-0123456789") if text.startswith("SIGRT") else text
+    if name not in signal.Signals.__members__:
+        return int(signal.SIGTERM)
+    return signal.Signals[name] + int(text.removeprefix(name) or 0)
 
 
 def observation(run: ProcessRun) -> Observation:

@@ -14,6 +14,7 @@ from covey.agent.drivers.docker.containers.preflight import ContainerPreflight
 from covey.agent.drivers.docker.containers.records import ContainerRecords
 from covey.agent.drivers.docker.containers.spec import container_name, container_spec
 from covey.agent.drivers.docker.containers.states import cause_of, unstartable, vanished
+from covey.agent.drivers.docker.containers.trial import start_refusal
 from covey.agent.drivers.docker.engine.api import CONFLICT, Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine, EngineSetup
 from covey.agent.drivers.docker.fence.leases import ContainerFence
@@ -187,7 +188,10 @@ class Launcher:
             raise Unstartable("the node cannot record the task's lease", Cause.NODE)
         seen = replace(record.seen, started=time.monotonic())
         records.put(replace(record, id=container, seen=seen))
-        await self._engine.request("POST", f"/containers/{container}/start")
+        try:
+            await self._engine.request("POST", f"/containers/{container}/start")
+        except Refused as refusal:
+            raise Refused(refusal.status, start_refusal(str(refusal))) from refusal
         records.update(uid, started=time.monotonic())
         if console and launch.terminal:  # An older Engine ignores the size in the spec.
             await console.resize(launch.terminal)

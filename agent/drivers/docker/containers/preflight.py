@@ -1,4 +1,4 @@
-"""Finds what would keep a container from starting, on a helper container that never starts."""
+"""Finds what would keep a container from starting, on helper containers that run nothing."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from covey.agent.drivers.base import DEFAULT_PATH, Launch
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.spec import program_spec
+from covey.agent.drivers.docker.containers.trial import trial_spec, try_options
 from covey.agent.drivers.docker.engine.api import Json, Refused
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles
@@ -39,11 +40,12 @@ class ContainerPreflight:
         spec["Env"] = [f"PATH={launch.env['PATH']}"] if "PATH" in launch.env else []
         mounted = [*_MADE_AT_START, *(mount.target for mount in mounts_of(launch))]
         volumes = [inside(use.path) for use in launch.program.volumes if use.name]
-        key = json.dumps([image.id, spec, mounted, volumes, launch.check_program])
+        trial = trial_spec(launch, (await self._engine.setup()).log_driver)
+        key = json.dumps([image.id, spec, mounted, volumes, launch.check_program, trial])
         checking = self._results.pop(key, None)
         if checking is None or (checking.done() and (checking.cancelled() or checking.exception())):
             checking = asyncio.create_task(
-                self._check_once(image, spec, mounted, volumes, launch.check_program)
+                self._check_once(image, spec, mounted, volumes, launch.check_program, trial)
             )
             checking.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._results[key] = checking
@@ -61,6 +63,7 @@ class ContainerPreflight:
         mounted: Sequence[str],
         volumes: Sequence[str],
         check: str | None,
+        trial: Json | None,
     ) -> None:
         async with self._helpers.container(image.id, spec) as container:
             made = await self._engine.call("GET", f"/containers/{container}/json")
@@ -75,6 +78,8 @@ class ContainerPreflight:
                     await _check_program(files, program, made["Config"], mounted)
                 for path in volumes:
                     await _check_mount_point(files, path, mounted)
+        if trial:
+            await try_options(self._engine, self._helpers, image.id, trial)
 
 
 async def _check_mount_point(files: ImageFiles, path: str, mounted: Sequence[str]) -> None:

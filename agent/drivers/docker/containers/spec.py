@@ -6,15 +6,15 @@ import re
 
 from covey.agent.drivers.base import Launch
 from covey.agent.drivers.docker.containers.helpers import bind
+from covey.agent.drivers.docker.containers.options import host_options, log_config
 from covey.agent.drivers.docker.engine.api import Json
 from covey.agent.drivers.docker.engine.client import EngineSetup
 from covey.agent.drivers.docker.files import OWNER_LABEL, UID_LABEL
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.images.references import with_tag
 from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
-from covey.agent.drivers.shared.limits import CPU_PERIOD, SEGMENT_BYTES, SEGMENTS_KEPT, cpu_quota
+from covey.agent.drivers.shared.limits import CPU_PERIOD, cpu_quota
 
-_LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
 _INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-init)")
 
 
@@ -53,35 +53,40 @@ def container_spec(
     launch: Launch, image: Image, setup: EngineSetup, owner: str, beside: str | None
 ) -> Json:
     """Return the whole spec. `beside` is the container whose network and host name it shares."""
-    spec = program_spec(launch)
+    spec, program = program_spec(launch), launch.program
     network = f"container:{beside}" if beside else launch.network
     published: dict[str, list[Json]] = {}
     for port in launch.ports if network == "bridge" else ():
         bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
         bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
     network = launch.engine_network or network
-    tag = with_tag(launch.program.image or "")
+    tag = with_tag(program.image or "")
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
+    ownership = {OWNER_LABEL: owner, UID_LABEL: launch.uid}
     spec |= {
         # `docker ps` should show the tag that people know.
         "Image": tag if tag in image.tags else image.build,
         "Hostname": hostname,
         "Env": [f"{name}={value}" for name, value in launch.env.items()],
-        "Labels": launch.labels | {OWNER_LABEL: owner, UID_LABEL: launch.uid},
+        "Labels": {**(program.labels or {}), **launch.labels, **ownership},
+        "Tty": bool(program.tty),
+        "OpenStdin": bool(program.stdin_open),
         "ExposedPorts": {port: {} for port in published},
         "HostConfig": spec["HostConfig"]
+        | host_options(launch)
         | {
-            # The kernel drops a signal that PID 1 does not handle, so the program is not PID 1.
-            "Init": not _has_own_init(launch, image),
+            "Init": _needs_init(launch, image),
             "NetworkMode": network,
             # On a bridge, the Engine makes the name resolve.
             "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
             "PortBindings": published,
             "Mounts": [*mounts, *_network_files(launch)],
-            "LogConfig": _log_config(setup.log_driver),
+            "LogConfig": log_config(program.logging, setup.log_driver),
         },
     }
+    if program.image_healthcheck is False:
+        spec["Healthcheck"] = {"Test": ["NONE"]}
     return _interactive(spec, launch) if launch.interactive else spec
 
 
@@ -101,11 +106,16 @@ def program_words(launch: Launch, image: Image) -> tuple[tuple[str, ...], tuple[
     return () if entrypoint == ("",) else entrypoint, launch.command
 
 
-def _has_own_init(launch: Launch, image: Image) -> bool:
-    """Whether the program is an init. s6-overlay and systemd need PID 1, and tini wants it."""
+def _needs_init(launch: Launch, image: Image) -> bool:
+    """The kernel drops a signal that PID 1 does not handle, so by default only an init is PID 1.
+
+    s6-overlay and systemd need to be, and tini wants to.
+    """
+    if launch.program.init_process is not None:
+        return launch.program.init_process
     entrypoint, command = program_words(launch, image)
     words = entrypoint or command
-    return bool(words and _INITS.fullmatch(words[0]))
+    return not (words and _INITS.fullmatch(words[0]))
 
 
 def _network_files(launch: Launch) -> list[Json]:
@@ -114,11 +124,3 @@ def _network_files(launch: Launch) -> list[Json]:
     files = launch.setup.files.items() if launch.setup else ()
     read_only = launch.program.read_only
     return [bind(source, path, read_only=read_only) for path, source in files if path not in own]
-
-
-def _log_config(driver: str) -> Json:
-    options = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
-    if driver == "json-file":
-        # A shipper that reads the files sees only each line, so labels go there and take space.
-        options |= {"labels": _LOGGED_LABELS, "max-size": str(2 * SEGMENT_BYTES)}
-    return {"Type": driver, "Config": options}

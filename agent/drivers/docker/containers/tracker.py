@@ -167,7 +167,7 @@ class Tracker:
     async def _record_exit(self, uid: str, found: Json) -> None:
         state, stderr = found["State"], ""
         with suppress(Refused):
-            stderr = await last_errors(self._engine, found["Id"])
+            stderr = await last_errors(self._engine, found)
         unexplained = not (self._ending(uid).end or state["OOMKilled"])
         if unexplained and state["ExitCode"] == KILLED and found["HostConfig"]["Memory"]:
             await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can see the exit before the OOM kill.

@@ -19,7 +19,7 @@ NO_ANSWER = "the Docker Engine does not answer"
 
 _NEWEST_API = (1, 44)
 _TIMEOUT = 120.0
-_STDERR = 2
+_STDERR, _ENGINE_ERRORS = 2, 3
 
 
 class EngineError(Exception):
@@ -72,6 +72,10 @@ class Response:
         line = await self.until(b"\n")
         with unreachable_on(ValueError):
             return json.loads(line) if line else None
+
+    async def has_frames(self) -> bool:
+        """Whether a log is in frames. A terminal's is text, and older Engines do not say which."""
+        return not (self._buffer or await self._fill()) or self._buffer[0] <= _ENGINE_ERRORS
 
     async def frame(self) -> tuple[bool, bytes] | None:
         """Return whether a container's next piece of output is from stderr, and the piece."""

@@ -137,14 +137,14 @@ class Enforcer:
                     await self._engine.discard(deadline.container)
                 if not (found and found["State"]["Running"]):
                     return
-                await self._end_running(uid, deadline, found["Config"])
+                await self._end_running(uid, deadline, found)
                 return
             await asyncio.sleep(_RETRY)
 
-    async def _end_running(self, uid: str, deadline: Deadline, config: Json) -> None:
+    async def _end_running(self, uid: str, deadline: Deadline, container: Json) -> None:
         path, relaying = f"/containers/{deadline.container}", None
         if self._claim_signal(uid, deadline):
-            if command := relay_command(config, deadline.signal):
+            if command := relay_command(container, deadline.signal):
                 # The relay lasts as long as the programs do, and must not hold up the SIGKILL.
                 relaying = asyncio.create_task(self._relay(uid, deadline, command))
             else:

@@ -1,7 +1,8 @@
 """Delivers the stop signal to the programs behind `/bin/sh -c`.
 
 The shell would end at the signal, and the container with it. So a second shell in the container
-suspends the first, signals its children, and ends it once they have ended.
+suspends the first, signals its children, and ends it once they have ended. A shell that is PID 1
+can be suspended and ended only from outside, so the Engine does that.
 """
 
 import re
@@ -15,11 +16,15 @@ _SIGNALS = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
     "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
 )
-_NUMBERS = {name: number for number, name in enumerate(_SIGNALS.split(), 1)}
+_NUMBERS = {
+    **{name: number for number, name in enumerate(_SIGNALS.split(), 1)},
+    **{f"RTMIN+{n}" if n else "RTMIN": 34 + n for n in range(16)},
+    **{f"RTMAX-{n}" if n else "RTMAX": 64 - n for n in range(15)},
+}
 
 _RELAY = r"""
 exec 2>/dev/null; trap '' PIPE
-signal=$1 text=$2
+signal=$1 text=$2 first=$3
 read_stat() {
   IFS= read -r stat <"/proc/$1/stat" || return
   name=${stat#*\(}; name=${name%\)*}
@@ -69,30 +74,41 @@ end() {
   if [ $1 = $top ] && read_stat $last; then
     echo $((status & 127 ? 128 + (status & 127) : status >> 8))
   fi
+  [ $1 = 1 ] && return
   kill -TERM $1; kill -CONT $1
   [ $1 = $top ] || while runs $1; do sleep 0.05; done
 }
-find_shell 1 && kill -0 $top && echo found && end $top
+find_shell $first && kill -0 $top || exit
+if [ $top = 1 ]; then
+  echo init
+  for try in 1 2 3 4 5 6 7 8 9 10; do read_stat 1 && [ $state != T ] && sleep 0.2; done
+else
+  echo found
+fi
+end $top
 """
 
 
-def relay_command(config: Json, signal: str) -> list[str] | None:
+def relay_command(container: Json, signal: str) -> list[str] | None:
     """Return the command that relays the signal, or None if it can simply be sent."""
-    words: list[str] = config.get("Cmd") or []
+    words: list[str] = container["Config"].get("Cmd") or []
     name = signal.upper().removeprefix("SIG")
     number = int(name) if name.isdecimal() else _NUMBERS.get(name)
     if len(words) != 3 or words[:2] != ["/bin/sh", "-c"] or number in (None, _NUMBERS["KILL"]):
         return None
-    if re.search(rf"\btrap\s.*\s(SIG)?({name}|{number})\b", words[2], re.DOTALL):
+    if re.search(rf"\btrap\s.*\s(SIG)?({re.escape(name)}|{number})\b", words[2], re.DOTALL):
         return None  # The script handles the signal itself.
-    return ["/bin/sh", "-c", _RELAY, "covey-stop", str(number), words[2].partition("\n")[0]]
+    # Among the node's processes, a search from PID 1 could find another task's shell.
+    first = container["State"]["Pid"] if container["HostConfig"]["PidMode"] == "host" else 1
+    line = words[2].partition("\n")[0]
+    return ["/bin/sh", "-c", _RELAY, "covey-stop", str(number), line, str(first)]
 
 
 async def relay(
     engine: EngineApi, container: str, command: list[str], exited: Callable[[int], None]
 ) -> bool:
     """Run the relay. Return False if it found no shell, as after the shell's `exec`."""
-    found = False
+    found, is_init, kill = False, False, f"/containers/{container}/kill"
     with suppress(Refused):
         spec = {"Cmd": command, "AttachStdout": True, "WorkingDir": "/"}
         made = await engine.call("POST", f"/containers/{container}/exec", spec)
@@ -101,5 +117,10 @@ async def relay(
                 for word in frame[1].split():
                     if found and word.isdigit():
                         exited(int(word))
-                    found = found or frame[1].startswith(b"found\n")
+                    elif not found and frame[1].startswith((b"found\n", b"init\n")):
+                        found, is_init = True, word == b"init"
+                        if is_init:
+                            await engine.request("POST", kill, signal="SIGSTOP")
+        if is_init:
+            await engine.request("POST", kill, signal="SIGKILL")
     return found

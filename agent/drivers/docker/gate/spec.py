@@ -47,7 +47,7 @@ def gated(spec: Json, launch: Launch, image: Image, folder: Path) -> Json:
     if not launch.engine_network:
         spec |= {"NetworkDisabled": True, "ExposedPorts": {}}
         spec["HostConfig"] |= {"NetworkMode": "none", "PortBindings": {}}
-    if restore and (check := image.health_command):
+    if restore and "Healthcheck" not in spec and (check := image.health_command):
         spec["Healthcheck"] = {"Test": ["CMD", *restore, *check]}
     return spec
 

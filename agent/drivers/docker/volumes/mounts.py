@@ -110,7 +110,9 @@ class DeclaredVolumes:
     async def sort(self, launch: Launch, image: Image) -> tuple[list[NestedPath], list[str]]:
         """Return the image's `VOLUME`s that lie under a mount, and those that are not kept."""
         mounts = [mount for mount in mounts_of(launch)[1:] if mount.source.is_dir()]
-        nested, loose = sort_volumes(image.volumes, mounts)
+        in_memory = {each.path for each in launch.program.tmpfs or ()}
+        declared = (path for path in image.volumes if posixpath.normpath(path) not in in_memory)
+        nested, loose = sort_volumes(declared, mounts)
         if loose and mounts:
             real = await self._resolve(image, {*loose, *(mount.target for mount in mounts)})
             nested += linked_volumes(loose, mounts, real)
