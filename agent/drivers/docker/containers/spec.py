@@ -75,6 +75,7 @@ def container_spec(
         "ExposedPorts": {port: {} for port in published},
         "HostConfig": spec["HostConfig"]
         | host_options(launch)
+        | ({} if beside else _resolver(launch))
         | {
             "Init": _needs_init(launch, image),
             "NetworkMode": network,
@@ -116,6 +117,13 @@ def _needs_init(launch: Launch, image: Image) -> bool:
     entrypoint, command = program_words(launch, image)
     words = entrypoint or command
     return not (words and _INITS.fullmatch(words[0]))
+
+
+def _resolver(launch: Launch) -> Json:
+    if not (lookups := launch.setup and launch.setup.lookups):
+        return {}
+    settings = {"Dns": lookups.servers, "DnsSearch": lookups.search, "DnsOptions": lookups.options}
+    return {name: value for name, value in settings.items() if value}
 
 
 def _network_files(launch: Launch) -> list[Json]:
