@@ -86,11 +86,12 @@ def make_mount_points(mounts: Sequence[Mount], tmpfs: Iterable[str], root: UserI
     Docker Desktop cannot do that, and no Engine can in a read-only mount.
     """
     owner = root if any(root) and os.geteuid() == 0 else None
-    points = {mount.target: mount.source.is_dir() for mount in mounts} | dict.fromkeys(tmpfs, True)
-    for target, directory in points.items():
+    points = {mount.target: mount.source for mount in mounts} | dict.fromkeys(tmpfs)
+    for target, source in points.items():
         outer = enclosing(posixpath.dirname(target), mounts)
         if outer and outer.own and outer.target != target:
             with suppress(OSError):  # The Engine may still manage, and says so if it does not.
+                directory = source is None or source.is_dir()
                 _make(NestedPath.under(outer, target), owner, directory=directory)
 
 
