@@ -43,6 +43,10 @@ class Mount:
     """Covey made the source, so it is given to the program's user. A host path is not."""
     first: bool = True
     """No earlier program of the task has this volume, so none can be using it yet."""
+    shared: bool = False
+    """Other tasks may be running on this volume, so it is never `first`."""
+    sub_path: str | None = None
+    """The directory inside the source that is to be mounted in its place."""
     unpacked: bool = False
     """The source is a secret's or a config's directory, which the image adds nothing to."""
     owner: tuple[int, int] | None = None

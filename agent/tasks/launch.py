@@ -63,7 +63,7 @@ def prepare(
             replace(
                 each,
                 target=_inside(program, directory, each.target),
-                first=each.source.name not in earlier,
+                first=not each.shared and each.source.name not in earlier,
             )
             for each in mounts
         ]

@@ -88,4 +88,10 @@ class Mounts:
                 "directory to start empty",
                 Cause.VOLUME,
             )
-        return Mount(source=path, target=use.path, read_only=use.read_only)
+        return Mount(
+            source=path,
+            target=use.path,
+            read_only=use.read_only,
+            shared=bool(use.shared),
+            sub_path=use.sub_path,
+        )

@@ -28,6 +28,7 @@ from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.docker.volumes.ownership import Ownership
 from covey.agent.drivers.docker.volumes.pause import WriterPauser
 from covey.agent.drivers.docker.volumes.populate import VolumePopulator
+from covey.agent.drivers.docker.volumes.shared import SharedVolumes
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.network.base import NetworkUnavailable
 from covey.schemas.errors import CoveyError
@@ -62,6 +63,7 @@ class Launcher:
         self._populator = VolumePopulator(engine, helpers)
         self._ownership = Ownership(engine, helpers, files.handed)
         self._pauser = WriterPauser(engine, files)
+        self._shared = SharedVolumes(self._populator, self._pauser)
         self._start_slots = asyncio.Semaphore(_STARTS_AT_ONCE)
 
     async def preflight(self, launch: Launch, progress: OnProgress) -> str:
@@ -107,9 +109,15 @@ class Launcher:
         setup = await self._engine.setup()
         nested, _ = await self._volumes.sort(launch, image)
         exposed = [] if setup.rootless else [each.outer for each in nested]
-        if not all(mount.own and mount.first for mount in exposed):
+        given = mounts.mounts_of(launch)
+        exposed += [mount for mount in given if mount.sub_path]
+        shares = any(mount.shared for mount in given)
+        if shares or not all(mount.own and mount.first for mount in exposed):
             await self._await_lease(launch, progress)  # Wait first, so nothing stays paused.
-        async with self._pauser.paused(exposed, self._records.siblings(uid)):
+        async with (
+            self._shared.ready(image.id, given, setup),
+            self._pauser.paused(exposed, self._records.siblings(uid)),
+        ):
             async with self._start_slots:
                 container = await self._prepare(launch, image, setup)
                 if not launch.leased or self._fence.valid(uid):
@@ -127,11 +135,12 @@ class Launcher:
         """Create the container, and prepare everything that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
         directory, *given = mounts.mounts_of(launch)
-        nested, loose = await self._volumes.sort(launch, image)
         await self.migrator.migrate({each.source for each in given if each.source.is_dir()})
         populated = [
             each.source for each in given if await self._populator.populate(image.id, each)
         ]
+        given = [await self._populator.narrow(image.id, each) for each in given]
+        nested, loose = await self._volumes.sort(replace(launch, mounts=tuple(given)), image)
         kept = [await self._populator.keep(image.id, each) for each in nested]
         tmpfs = (mounts.inside(each.path) for each in launch.program.tmpfs or ())
         mounts.make_mount_points([directory, *given, *kept], tmpfs, setup.root)

@@ -16,19 +16,21 @@ class WriterPauser:
 
     def __init__(self, engine: Engine, files: DockerFiles) -> None:
         self._engine, self._files = engine, files
-        self._host_paths = asyncio.Lock()
+        self._pausing = asyncio.Lock()
         """Keeps one launch from resuming what another has paused."""
 
     @asynccontextmanager
     async def paused(
-        self, mounts: Sequence[Mount], beside: Collection[str]
+        self, mounts: Sequence[Mount], beside: Collection[str], *, readers: bool = False
     ) -> AsyncGenerator[None]:
         """Pause whatever could write in these mounts. `beside` are the task's other containers."""
         writers = set[str]() if all(mount.first for mount in mounts) else set(beside)
         async with AsyncExitStack() as held:
-            if shared := [mount.source for mount in mounts if not mount.own]:
-                await held.enter_async_context(self._host_paths)
-                writers.update(await self._writing_in(shared))
+            shared = [mount.source for mount in mounts if mount.shared or not mount.own]
+            if shared or writers:
+                await held.enter_async_context(self._pausing)
+            if shared:
+                writers.update(await self._using(shared, readers=readers))
             held.push_async_callback(resume, self._engine, self._files, writers)
             for container in writers:
                 self._files.paused.mkdir(exist_ok=True)
@@ -37,7 +39,9 @@ class WriterPauser:
                     await self._engine.request("POST", f"/containers/{container}/pause")
             yield
 
-    async def _writing_in(self, paths: Sequence[Path]) -> list[str]:
+    async def _using(self, given: Sequence[Path], *, readers: bool) -> list[str]:
+        paths = {*given, *map(Path.resolve, given)}  # A directory inside one is mounted resolved.
+
         def overlaps(mount: Json) -> bool:
             source = Path(mount["Source"])
             return any(source.is_relative_to(path) or path.is_relative_to(source) for path in paths)
@@ -46,7 +50,7 @@ class WriterPauser:
         return [
             container["Id"]
             for container in running
-            if any(mount["RW"] and overlaps(mount) for mount in container["Mounts"])
+            if any((readers or mount["RW"]) and overlaps(mount) for mount in container["Mounts"])
         ]
 
 

@@ -5,8 +5,9 @@ import errno
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from glob import escape
 from pathlib import Path, PurePosixPath
@@ -20,7 +21,7 @@ from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.volumes.mounts import NestedPath
 from covey.agent.drivers.shared.files import open_directory
 from covey.common.files import sync_directory, sync_file_system
-from covey.schemas.errors import CoveyError
+from covey.schemas.errors import CoveyError, quoted
 
 _MOST_LINKS = 40
 
@@ -37,23 +38,30 @@ def is_empty(path: Path) -> bool:
 @asynccontextmanager
 async def staged(path: Path) -> AsyncGenerator[Path]:
     """Yield a directory to fill, which then replaces an empty `path` atomically."""
-    if await asyncio.to_thread(_is_mount_point, path):  # A disk of its own cannot be renamed over.
+    if await asyncio.to_thread(is_mount_point, path):  # A disk of its own cannot be renamed over.
         yield path
         return
+    async with draft_of(path) as staging:
+        blank = attributes(staging)
+        yield staging
+        await asyncio.to_thread(_commit, staging, path, blank)
+
+
+@asynccontextmanager
+async def draft_of(path: Path) -> AsyncGenerator[Path]:
+    """Yield a new directory beside `path`, and then remove what is left of it."""
     prefix = f".covey-draft-{path.name}~"
     for stale in path.parent.glob(f"{escape(prefix)}*"):
         await asyncio.to_thread(shutil.rmtree, stale, ignore_errors=True)
     staging = path.with_name(prefix + secrets.token_hex(4))
     staging.mkdir(parents=True)
-    blank = _attributes(staging)
     try:
         yield staging
-        await asyncio.to_thread(_commit, staging, path, blank)
     finally:
         await asyncio.to_thread(shutil.rmtree, staging, ignore_errors=True)
 
 
-def _is_mount_point(path: Path) -> bool:
+def is_mount_point(path: Path) -> bool:
     """`Path.is_mount` misses a bind mount from the same file system."""
     return any(each.mountpoint == str(path) for each in psutil.disk_partitions(all=True))
 
@@ -61,7 +69,7 @@ def _is_mount_point(path: Path) -> bool:
 def _commit(staging: Path, path: Path, blank: tuple[int, int, int]) -> None:
     if not is_empty(staging):
         sync_file_system(staging.parent)
-    elif _attributes(staging) == blank and path.exists():
+    elif attributes(staging) == blank and path.exists():
         return
     try:
         staging.rename(path)  # The kernel refuses if `path` holds anything.
@@ -71,7 +79,7 @@ def _commit(staging: Path, path: Path, blank: tuple[int, int, int]) -> None:
             raise
 
 
-def _attributes(path: Path) -> tuple[int, int, int]:
+def attributes(path: Path) -> tuple[int, int, int]:
     found = path.stat()
     return found.st_uid, found.st_gid, found.st_mode
 
@@ -91,6 +99,21 @@ def source_of(nested: NestedPath) -> Path:
             path = path.parent if name == ".." else path / name
         if links > _MOST_LINKS or not path.is_relative_to(outer):
             raise _leads_out(nested)
+    return path
+
+
+def _sub_directory(volume: Path, sub_path: str) -> Path:
+    """A task can plant links in a volume, and the Engine would follow them on the node."""
+    path = volume
+    for name in sub_path.split("/"):
+        path /= name
+        with suppress(FileNotFoundError):
+            if name == ".." or not stat.S_ISDIR(path.lstat().st_mode):
+                found = path.relative_to(volume).as_posix()
+                raise CoveyError(
+                    f"cannot mount the subPath {quoted(sub_path)}, since {quoted(found)} in the "
+                    "volume is a link or a file; it must be a directory"
+                )
     return path
 
 
@@ -118,10 +141,20 @@ class VolumePopulator:
 
     async def populate(self, image: str, volume: Mount) -> bool:
         """Fill an empty volume, and return whether it was. One that may be in use is left alone."""
-        if volume.unpacked or not (volume.own and volume.first and is_empty(volume.source)):
+        whole = volume.own and not (volume.unpacked or volume.sub_path)
+        if not (whole and volume.first and is_empty(volume.source)):
             return False
         await self._populate(image, volume.target, volume.source.resolve())
         return True
+
+    async def narrow(self, image: str, volume: Mount) -> Mount:
+        """Return the mount of its `sub_path`. Whatever can write in the volume must be paused."""
+        if not volume.sub_path:
+            return volume
+        path = _sub_directory(volume.source.resolve(), volume.sub_path)
+        if not path.exists():
+            await self._populate(image, volume.target, path)
+        return replace(volume, source=path, sub_path=None)
 
     async def keep(self, image: str, nested: NestedPath) -> Mount:
         """Return a mount that keeps a `VOLUME` in the outer mount, not in an anonymous volume."""
@@ -150,10 +183,13 @@ class VolumePopulator:
                 raise _leads_out(nested)
 
     async def _populate(self, image: str, target: str, path: Path) -> None:
-        """Create a helper with a volume bound to the path, since the Engine fills new volumes."""
         async with staged(path) as staging:
-            options = {"type": "none", "o": "bind", "device": str(staging)}
-            driver = {"DriverConfig": {"Name": "local", "Options": options}}
-            mounts = [{"Type": "volume", "Target": target, "VolumeOptions": driver}]
-            async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}):
-                pass
+            await self.copy(image, target, staging)
+
+    async def copy(self, image: str, target: str, empty: Path) -> None:
+        """Create a helper with a volume bound to the path, since the Engine fills new volumes."""
+        options = {"type": "none", "o": "bind", "device": str(empty)}
+        driver = {"DriverConfig": {"Name": "local", "Options": options}}
+        mounts = [{"Type": "volume", "Target": target, "VolumeOptions": driver}]
+        async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}):
+            pass
