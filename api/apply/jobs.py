@@ -9,6 +9,7 @@ from covey.api.apply.objects import outcome_of, plan_object
 from covey.bus.cache.view import View
 from covey.controllers.domain.jobs import edits
 from covey.controllers.domain.jobs.templates import spec_for_tasks
+from covey.controllers.domain.volumes.changes import job_volumes_changed
 from covey.controllers.plan.runs import forecast
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Job, JobManifest, Service, ServiceSpec
@@ -37,7 +38,8 @@ def apply_job(
     *,
     new_input: bool = False,
 ) -> Applied:
-    outcome = outcome_of(view.get(Job, manifest.metadata.key), manifest)
+    before = view.get(Job, manifest.metadata.key)
+    outcome = outcome_of(before, manifest)
     job, run, started = edits.apply(view, manifest, decision, moment, awaits, new_input=new_input)
     return Applied(
         kind=manifest.kind,
@@ -50,6 +52,7 @@ def apply_job(
         run=run and run.metadata.name,
         paused=job.control.paused,
         retrying=bool(started and run and run.spec.retry_of),
+        volumes=job_volumes_changed(view, before, job),
     )
 
 
@@ -65,6 +68,8 @@ def plan_job(
     job, run, started = edits.apply(view, manifest, Decision(), moment, new_input=new_input)
     plan, schedule = plan_object(view, manifest), job.spec.schedule
     plan = replace(plan, outcome=_outcome(plan.outcome, new_input))
+    before = view.get(Job, manifest.metadata.key)
+    plan = replace(plan, volumes=job_volumes_changed(view, before, job))
     if schedule and not job.control.paused:
         times, zone = schedule.firings(moment.now), time_zone(schedule.time_zone)
         plan = replace(

@@ -128,9 +128,20 @@ class RunQuery(ServiceQuery):
 class VolumeQuery(ServiceQuery):
     node: NodeName | None = None
 
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        """A service's volumes include the shared ones that it uses."""
+
+        def is_used(volume: Volume) -> bool:
+            user = view.get(Service, object_key(volume.metadata.namespace, self.service or ""))
+            return user is not None and volume.spec.name in user.spec.task.shared_volume_names
+
+        volumes = view.all(Volume).values()
+        return (v for v in volumes if not (self.service and v.spec.shared) or is_used(v))
+
     def admits(self, obj: Stored) -> bool:
         assert isinstance(obj, Volume)
-        return super().admits(obj) and self.node in (None, obj.spec.node)
+        selected = NamespaceQuery.admits(self, obj) if obj.spec.shared else super().admits(obj)
+        return selected and self.node in (None, obj.spec.node)
 
 
 class TaskQuery(ServiceQuery):

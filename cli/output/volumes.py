@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covey.cli.output.text import say, service_label
 from covey.client import Client
-from covey.schemas import Service, Task, Volume
+from covey.schemas import Job, Service, Task, Volume
 from covey.schemas.errors import some_of
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
 
@@ -32,17 +32,27 @@ async def volumes_scaled(client: Client, service: Service, replicas: int) -> Vol
     if not service.spec.task.volume_names:
         return None
     name, namespace = service.metadata.name, service.metadata.namespace
-    volumes = await client.list(Volume, namespace=namespace, service=name)
+    listed = await client.list(Volume, namespace=namespace, service=name)
+    volumes = (volume for volume in listed if not volume.spec.shared)
     return volume_changes(name, service.spec, replace(service.spec, replicas=replicas), volumes)
 
 
-async def say_volumes_left(client: Client, deleted: Service, region: str | None = None) -> None:
+async def say_volumes_left(
+    client: Client, deleted: Service | Job, region: str | None = None
+) -> None:
     name, namespace = deleted.metadata.name, deleted.metadata.namespace
-    volumes = await client.list(Volume, namespace=namespace, service=name)
-    if changes := volume_changes(name, deleted.spec, None, volumes):
-        label = service_label(namespace, name) + (f" in {region}" if region else "")
-        say_volumes(label, changes)
-        say(f"{label}: A new service of this name reuses them; `covey delete volume` releases one.")
+    label = service_label(namespace, name) + (f" in {region}" if region else "")
+    release = "`covey delete volume` releases one"
+    if isinstance(deleted, Service):
+        listed = await client.list(Volume, namespace=namespace, service=name)
+        own = (volume for volume in listed if not volume.spec.shared)
+        if changes := volume_changes(name, deleted.spec, None, own):
+            say_volumes(label, changes)
+            say(f"{label}: A new service of this name reuses them; {release}.")
+    if names := deleted.spec.task.shared_volume_names:
+        specs = {v.metadata.name: v.spec for v in await client.list(Volume, namespace=namespace)}
+        if kept := {key: s.node for key, s in specs.items() if s.shared and s.name in names}:
+            say(f"{label}: Shared volumes kept, with their data: {_with_nodes(kept)}; {release}.")
 
 
 async def say_volumes_stranded(client: Client, node: str) -> None:

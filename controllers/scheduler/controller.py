@@ -77,7 +77,7 @@ def _all_queues(view: View, _: Change) -> list[QueueKey]:
     return list(view.index(PendingQueues).queues)
 
 
-def _queues_after_volume(view: View, change: Change) -> list[QueueKey]:
+def _queues_after_volume(view: View, change: Change) -> Iterable[QueueKey]:
     return (_sharing_queues if is_own_volume(change) else _all_queues)(view, change)
 
 

@@ -5,7 +5,7 @@ one whose task happens to come first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from operator import add, le
 
 from covey.bus.cache.view import View
@@ -55,18 +55,31 @@ def possible_homes(
     if not (nodes := {node for node in nodes if _has_room(state, node, needs[node])}):
         total = _total([user.replicas * n for n in user.requests.amounts] for user in group)
         return _unsuited(group, f"together they need {_describe(total)}")
+    for better in _preferences(view, state, namespace, names, group, needs):
+        nodes = nodes.intersection(better) or nodes
+    return nodes
 
-    # What follows only makes one home better than another.
+
+def _preferences(
+    view: View,
+    state: SchedulingState,
+    namespace: str | None,
+    names: Set[str],
+    group: Iterable[VolumeUser],
+    needs: Mapping[str, _Need],
+) -> Iterator[Iterable[str]]:
+    """Sets of nodes that make a better home than the rest, the weightiest first."""
+    # Global tasks may have written there already.
+    yield (node for node in needs if shared_volumes(view, namespace, names, node))
     jobs = [user.requests.amounts for user in group if not user.replicas]
     largest_job = [max(column) for column in zip(Amounts(), *jobs, strict=True)]
+    needs = {node: _total([need, largest_job]) for node, need in needs.items()}
+    yield (node for node in needs if _has_room(state, node, needs[node]))
     promised = _promised(view)
-    for extra in (lambda _: largest_job, lambda node: _total([largest_job, *promised[node]])):
-        roomy = {n for n in nodes if _has_room(state, n, _total([needs[n], extra(n)]))}
-        nodes = roomy or nodes
-    for user in users:
+    yield (node for node in needs if _has_room(state, node, _total([needs[node], *promised[node]])))
+    for user in view.index(VolumeUsers)[namespace]:
         if user.is_global and user.requests.shared_volumes & names:
-            nodes = nodes & set(state.node_index.eligible(user.requests, None)) or nodes
-    return nodes
+            yield state.node_index.eligible(user.requests, None)
 
 
 def _connected(
@@ -97,8 +110,9 @@ def _existing_volumes(
     """The volumes, shared or their slots' own, that already hold the users to a node."""
     found: dict[str, Volume] = {}
     for user in group:
-        own = view.index(VolumesByService)[user.owner.metadata.key] if user.requests.volumes else {}
-        in_use = (each for each in own.values() if 0 < (each.spec.slot or 0) <= user.replicas)
+        own = view.index(VolumesByService)[user.owner.metadata.key].values()
+        slots = range(1, user.replicas + 1 if user.requests.volumes else 0)
+        in_use = (each for each in own if (each.spec.slot or 0) in slots)
         for volume in (*in_use, *shared_volumes(view, namespace, user.requests.shared_volumes)):
             found[volume.metadata.name] = volume
     return [found[name] for name in sorted(found)]
