@@ -123,10 +123,10 @@ class Launch:
         return self.setup.engine_network if self.setup and self.joins else None
 
     @property
-    def check_program(self) -> str | None:
-        """The check's program, if it is on the PATH. The task may yet create one with a path."""
-        command = self.program.check and self.program.check.command
-        return command[0] if command and "/" not in command[0] else None
+    def check_programs(self) -> list[str]:
+        """The checks' programs that are on the PATH. The task may yet create one with a path."""
+        commands = (check.command for check in self.program.checks.values())
+        return [command[0] for command in commands if command and "/" not in command[0]]
 
 
 class End(StrEnum):

@@ -257,7 +257,8 @@ class Preparation:
                 except Unstartable as error:
                     return self._failed(record, name, error)
                 if not assignment.prepare:  # No earlier task is at risk, so let the check try.
-                    launch = replace(launch, program=replace(launch.program, check=None))
+                    unchecked = replace(launch.program, check=None, readiness=None)
+                    launch = replace(launch, program=unchecked)
                 # An init step may install what a later process runs, anywhere on the node.
                 installed = programs and config.template.init and not program.image
                 if (driver := deps.drivers.of(record, name)) and not installed:

@@ -39,8 +39,8 @@ def check_launch(
         checks = _FileChecks(launch, links, user if user and users.must_switch(user) else None, env)
         checks.check_directory()
         checks.check_command()
-        if launch.check_program:
-            checks.check_program(launch.check_program)
+        for program in launch.check_programs:
+            checks.check_program(program)
     except users.SetupError as error:
         raise Unstartable(str(error)) from None
 

@@ -41,11 +41,11 @@ class ContainerPreflight:
         mounted = [*_MADE_AT_START, *(mount.target for mount in mounts_of(launch))]
         volumes = [inside(use.path) for use in launch.program.volumes if use.name]
         trial = trial_spec(launch, (await self._engine.setup()).log_driver)
-        key = json.dumps([image.id, spec, mounted, volumes, launch.check_program, trial])
+        key = json.dumps([image.id, spec, mounted, volumes, launch.check_programs, trial])
         checking = self._results.pop(key, None)
         if checking is None or (checking.done() and (checking.cancelled() or checking.exception())):
             checking = asyncio.create_task(
-                self._check_once(image, spec, mounted, volumes, launch.check_program, trial)
+                self._check_once(image, spec, mounted, volumes, launch.check_programs, trial)
             )
             checking.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._results[key] = checking
@@ -62,7 +62,7 @@ class ContainerPreflight:
         spec: Json,
         mounted: Sequence[str],
         volumes: Sequence[str],
-        check: str | None,
+        checks: Sequence[str],
         trial: Json | None,
     ) -> None:
         async with self._helpers.container(image.id, spec) as container:
@@ -74,7 +74,7 @@ class ContainerPreflight:
                 if not await _any_mounted(files, USER_FILES, mounted):
                     raise
             with suppress(Refused):  # What the Engine cannot tell is left to the start.
-                for program in filter(None, (made["Path"], check)):
+                for program in filter(None, (made["Path"], *checks)):
                     await _check_program(files, program, made["Config"], mounted)
                 for path in volumes:
                     await _check_mount_point(files, path, mounted)
