@@ -23,6 +23,8 @@ _POLICIES = [
 class JobOperator(Operator):
     """It has one job, `batch`. With the theme `schedules`, that mostly has a schedule."""
 
+    timings = ({},)
+
     def __init__(self, everywhere, random, theme):
         super().__init__(everywhere, random, theme)
         self._scheduled = theme == "schedules"

@@ -14,7 +14,6 @@ from tests.support.objects import manifest
 from tests.support.simulation.invariants import HOOK, require
 
 _FENCES = [{"policy": "fence", "after": after} for after in ("12s", "24s")]
-_TIMINGS = [{}, {}, {}, {"delay": "3s"}, {"delay": "25s"}, {"firstMinHealthy": "0s"}]
 _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 
 
@@ -24,11 +23,13 @@ class Operator:
     With `one-shot`, tasks end by themselves and are not restarted.
     """
 
+    timings = ({}, {}, {}, {"delay": "3s"}, {"delay": "25s"}, {"firstMinHealthy": "0s"})
+
     def __init__(self, everywhere, random, theme):
         self._regions, self._pick = everywhere, random.choice
         # A stream of their own leaves the rest of each seed's scenario as it is.
         aside = Random(sum(random.getstate()[1]))
-        self._timings = aside.choice(_TIMINGS)
+        self._timings = aside.choice(self.timings)
         self._window = aside.choice([None, None, "5s"])
         self._across = len(everywhere) > 1
         self._crowded = theme == "crowded"
