@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from covey.agent.drivers.process.driver import ProcessDriver
 from covey.schemas.archive import Entry, pack
 from covey.schemas.objects.task import TaskState, VolumeHold
 from tests.support.agent.node import FOREVER, sh
@@ -111,3 +112,16 @@ async def test_a_value_that_is_no_directory_fails_the_preflight_or_the_task(node
     end = await node.finished("a")
     assert (end.state, end.pid) == (TaskState.FAILED, None)
     assert end.reason.startswith("config script is not a packed directory; apply it from")
+
+
+async def test_a_node_that_cannot_mount_gives_a_process_a_link(node, monkeypatch):
+    monkeypatch.setattr(ProcessDriver, "enforces_read_only", False)
+    task = {"secrets": [{"name": "site", "directory": "site"}], "init": [{"command": ["site/run"]}]}
+    assert await output(node, "test -L site; cat site/page", task) == ["hello"]
+
+
+async def test_an_agent_that_is_not_root_cannot_give_a_process_s_file_away(node, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    task = {"configs": [{"name": "script", "file": "script", "owner": "70"}]}
+    node.assign("a", sh(FOREVER), task=task, secrets=VALUES, prepare=True)
+    assert "to user 70: the agent is not root" in (await node.finished("a")).reason
