@@ -16,7 +16,7 @@ from covey.schemas.objects.token import Token
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
 _COUNTED = dict.fromkeys(
-    (*_ALWAYS_COUNTED, *MANIFESTS, "Run", "Secret", "Config", "Volume", "Token")
+    (*_ALWAYS_COUNTED, *MANIFESTS, "Stack", "Run", "Volume", "Token")
 )
 _MOST_SLOTS = 20
 _RESTORED_KINDS: dict[Kind, str] = {

@@ -31,7 +31,8 @@ def test_every_column_leads_to_a_field():
 def test_a_manifest_has_the_name_and_the_spec_of_its_kind():
     for name, manifest in MANIFESTS.items():
         assert {each.name: each.default for each in fields(manifest)}["kind"] == name
-        assert get_type_hints(manifest)["spec"] is get_type_hints(KINDS[name])["spec"]
+        written, stored = (get_type_hints(each)["spec"] for each in (manifest, KINDS[name]))
+        assert (written is stored) == (name not in ("Secret", "Config"))  # No object has a value.
 
 
 def test_a_description_that_cannot_work_is_refused():
