@@ -48,6 +48,9 @@ def check_small_size(size: int) -> int:
 
 
 def check_tmpfs_path(text: str) -> str:
+    if text in _TMPFS_FLAGS or re.match(r"\w+=", text):
+        advice = "inside [ ], put quotes around an entry with a comma"
+        raise ValueError(f"{quoted(text)} is an option and not a path; {advice}")
     if not text.startswith("/"):
         raise ValueError(f'{quoted(text)} is not a full path; start it with "/", as in /tmp')
     if ":" in text:

@@ -6,6 +6,7 @@ from typing import Any
 from covey.schemas.errors import closest, quoted, shortened, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of
 from covey.schemas.manifest.models.check import Check, ReadinessCheck
+from covey.schemas.manifest.models.container import Logging
 from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.job import JobSpec, JobTask, Schedule
 from covey.schemas.manifest.models.policies import Hook
@@ -37,8 +38,20 @@ _PROBE_FIELDS = {
     "failureThreshold": 'write "failures: 3"',
     "initialDelaySeconds": 'write "startPeriod: 30s"',
 }
+_COMPOSE_FIELDS = {
+    "cap_add": 'write "capabilities: {add: [NAME]}"',
+    "cap_drop": 'write "capabilities: {drop: [NAME]}"',
+    "healthcheck": 'use check, or "imageHealthcheck: false" to switch the image\'s off',
+    "mem_limit": 'write "limits: {memory: 512Mi}"',
+    "stop_signal": 'write "stop: {signal: SIGINT}" in the task',
+    "stop_grace_period": 'write "stop: {grace: 30s}" in the task',
+    **dict.fromkeys(("log_driver", "log_opt"), 'write "logging: {driver: NAME, options: {...}}"'),
+}
+_INIT_PROCESS = 'for an init as PID 1, or none, write "initProcess: true" or "initProcess: false"'
 _BORROWED: dict[Any, dict[str, str]] = {
-    **dict.fromkeys((Program, TaskTemplate, JobTask), _PROBES),
+    **dict.fromkeys((TaskTemplate, JobTask), _PROBES | _COMPOSE_FIELDS),
+    Program: _PROBES | _COMPOSE_FIELDS | {"init": f"init steps are the task's; {_INIT_PROCESS}"},
+    Resources: {"pids": 'write "pidsLimit: N" beside limits'},
     **dict.fromkeys((Check, ReadinessCheck), _PROBE_FIELDS),
     JobSpec: {
         **dict.fromkeys(("replicas", "completions"), _COUNT),
@@ -54,7 +67,12 @@ _BORROWED: dict[Any, dict[str, str]] = {
     },
 }
 """Fields of the other kind, or of other schedulers."""
-_MAIN_FIELD: dict[Any, str] = {Schedule: "cron", Hook: "command", InitStep: "command"}
+_MAIN_FIELD: dict[Any, str] = {
+    Schedule: "cron",
+    Hook: "command",
+    InitStep: "command",
+    Logging: "driver",
+}
 """Users write its value in place of the whole model."""
 KIND_ADVICE = {"cronjob": 'write "kind: Job", with a spec.schedule such as {cron: "30 2 * * *"}'}
 
@@ -81,10 +99,18 @@ def model_advice(model: Any, node: Node) -> str:
     return f"its fields are {', '.join(fields_of(model))}"
 
 
+def list_advice(item: FieldType, node: Node) -> str:
+    """For something else that was written in place of a list of these items."""
+    is_switch = isinstance(node.value, str) and node.value.lower() in ("true", "false")
+    return f"; {_INIT_PROCESS}" if item.type is InitStep and is_switch else ""
+
+
 def mapping_advice(item: FieldType, node: Node) -> str:
-    """For hosts or dependencies that were written as a list. Other mappings get no advice."""
+    """For hosts, dependencies or NAME=VALUE pairs that were written as a list."""
     if HOST_ADDRESS in item.rules:
         return hosts_advice(_words(node))
+    if item.type is str and any("=" in word for word in _words(node)):
+        return '; write each "NAME=VALUE" as "NAME: VALUE", with no dash before it'
     if "ready" not in item.choices or not (names := _words(node)):
         return ""
     pairs = ", ".join(f"{shortened(name)}: ready" for name in names[:3])

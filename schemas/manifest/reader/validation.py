@@ -15,7 +15,12 @@ from covey.schemas.errors import one_of, printable, quoted, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of, is_ignored
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.models.content import ContentSource
-from covey.schemas.manifest.reader.hints import mapping_advice, model_advice, unknown_field_advice
+from covey.schemas.manifest.reader.hints import (
+    list_advice,
+    mapping_advice,
+    model_advice,
+    unknown_field_advice,
+)
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
 from covey.schemas.manifest.rules import Path, Scope, cross_checks_of
@@ -119,8 +124,10 @@ class _Reader:
         if split and isinstance(entries, str):
             entries = [Node(word) for word in split(entries)]
         if not isinstance(entries, list):
-            example = "[{name: a, ...}]" if item.is_model else "[a, b]"
-            raise ValueError(f"must be a list, as in {example}, not {_describe(node)}")
+            first = next(iter(fields_of(item.type))) if item.is_model else None
+            example = f"[{{{first}: a, ...}}]" if first else "[a, b]"
+            found = f"{_describe(node)}{list_advice(item, node)}"
+            raise ValueError(f"must be a list, as in {example}, not {found}")
         values = (self.value(item, entry, (*path, index)) for index, entry in enumerate(entries))
         return tuple(_or_placeholder(item, value) for value in values)
 

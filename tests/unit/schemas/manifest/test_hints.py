@@ -30,7 +30,7 @@ def test_another_tools_spec_gets_no_hint_with_another_meaning(spec):
 @pytest.mark.parametrize(
     "task",
     [
-        "ulimits: {nofile: 1024}",
+        "cpu_shares: 2",
         "config: {image: a}",
         "networks: [front]",
         "name: web",
