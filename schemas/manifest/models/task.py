@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field, replace
 from datetime import timedelta
-from pathlib import PurePosixPath
-from typing import Annotated, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
@@ -13,6 +12,7 @@ from covey.schemas.manifest.limits import MAX_INIT_STEPS, MAX_SIDECARS
 from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.container import Sysctls
 from covey.schemas.manifest.models.init import InitStep
+from covey.schemas.manifest.models.mounts import clashing_mounts
 from covey.schemas.manifest.models.network import Network, Port
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Program
 from covey.schemas.manifest.models.resolver import DnsOptions, DnsSearch, DnsServers, ExtraHosts
@@ -30,7 +30,6 @@ from covey.schemas.manifest.templates import mentions_port, template_mistakes
 from covey.schemas.manifest.values import check_hostname, check_signal
 from covey.schemas.units import Duration
 
-_TASK_DIR = PurePosixPath("/covey/task")
 _C = TypeVar("_C", bound=Check)
 _P = TypeVar("_P", bound=Program)
 
@@ -239,26 +238,7 @@ class TaskTemplate(Program):
 
     @cross_check
     def _distinct_paths(self, scope: Scope) -> Violations:
-        """Each container has its own file system, but all programs share the task's directory."""
-        shared: dict[PurePosixPath, _Mount] = {}
-        for at, program in self._programs_by_path():
-            if not scope.valid((*at, "image")):
-                continue
-            own: dict[PurePosixPath, _Mount] = {}
-            for text, mount in _mounts(at, program):
-                path = _TASK_DIR / (text if program.image else text.lstrip("/"))
-                first = own.setdefault(path, mount)
-                if first is mount and path.is_relative_to(_TASK_DIR):
-                    earlier = shared.setdefault(path, mount)
-                    first = mount if earlier.source == mount.source else earlier
-                if first is not mount:
-                    holder = scope.full_path(*first.at)
-                    yield mount.at, f"{quoted(text)} is already taken by {holder}"
-                elif _TASK_DIR.is_relative_to(path):
-                    message = f"would hide the task's directory, {_TASK_DIR}; use another path"
-                    yield mount.at, message
-            yield from _nested_mounts({p: own[p] for p in own if p not in shared}, scope)
-        yield from _nested_mounts(shared, scope)
+        return clashing_mounts(self._programs_by_path(), scope)
 
     @cross_check
     def _volume_uses(self, scope: Scope) -> Violations:
@@ -346,40 +326,3 @@ class TaskTemplate(Program):
 
 def _step_name(index: int, step: InitStep) -> str:
     return step.name or f"init-{index + 1}"
-
-
-class _Mount(NamedTuple):
-    at: Path
-    source: tuple[object, ...]
-    holds_others: bool
-    """Only a container's volume or directory can have something else mounted inside it."""
-
-
-def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
-    """Each file, directory and volume of the program, after the path that it is given."""
-    for entry, use in program.secrets_and_configs():
-        if use.file:
-            source = (entry[0], use.name, use.owner and (use.owner, use.mode))
-            yield use.file, _Mount((*at, *entry, "file"), source, False)
-        elif use.directory:
-            source = (entry[0], use.name, ("directory", use.owner, use.mode))
-            yield use.directory, _Mount((*at, *entry, "directory"), source, bool(program.image))
-    for index, volume in enumerate(program.volumes):
-        if volume.path:
-            source = ("volumes", volume.name, volume.host)
-            yield volume.path, _Mount((*at, "volumes", index, "path"), source, bool(program.image))
-    for index, tmpfs in enumerate(program.tmpfs or ()):
-        if tmpfs.path and program.image:
-            yield tmpfs.path, _Mount((*at, "tmpfs", index), ("tmpfs", None, None), True)
-
-
-def _nested_mounts(mounts: dict[PurePosixPath, _Mount], scope: Scope) -> Violations:
-    around: list[PurePosixPath] = []
-    for path in sorted(mounts):
-        while around and not path.is_relative_to(around[-1]):
-            around.pop()
-        if around and not (outer := mounts[around[-1]]).holds_others:
-            holder = scope.full_path(*outer.at)
-            yield mounts[path].at, f"cannot be inside {holder}; put it beside that"
-        else:
-            around.append(path)

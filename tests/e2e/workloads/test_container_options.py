@@ -25,9 +25,8 @@ def test_a_terminal_a_one_off_and_an_update_that_the_engine_would_refuse(
 
     cluster.apply("web", task=task | {"devices": ["/dev/no-such"]}, update=quick)
     eventually(lambda: any("/dev/no-such" in t["status"]["reason"] for t in cluster.tasks("web")))
-    assert [each["metadata"] for each in cluster.running("web")][0]["uid"] == first["metadata"][
-        "uid"
-    ]
+    [still] = cluster.running("web")
+    assert still["metadata"]["uid"] == first["metadata"]["uid"]
 
     failing = task | {"command": ["sh", "-c", "echo no config >&2; exit 3"]}
     cluster.apply("broken", task=failing, restart={"when": "never"})

@@ -37,6 +37,7 @@ SLOW_FILTER = "perl -e '@lines = <STDIN>; select(undef, undef, undef, 0.3); prin
         ("serve; touch next", "SIGINT"),
         ("serve; touch next", "SIGQUIT"),
         ("serve; touch next", "SIGWINCH"),
+        ("serve; touch next", "SIGRTMIN+3"),
         ("serve | cat | cat", "SIGTERM"),
         ("(serve; touch next) | cat", "SIGTERM"),
         ("sleep 300 | serve", "SIGTERM"),
@@ -50,7 +51,8 @@ async def test_the_program_has_one_signal_and_its_grace_and_ends_its_own_worker(
     shared = processes.shared
     shared.mkdir(parents=True)
     (shared / "serve.py").write_text(SERVER)
-    serve = f"{sys.executable} -IS serve.py {signal.Signals[name].value}"
+    base, _, offset = name.partition("+")
+    serve = f"{sys.executable} -IS serve.py {signal.Signals[base] + int(offset or 0)}"
     stop = Stop(signal=name, grace=timedelta(minutes=5))
     command = ("/bin/sh", "-c", script.replace("serve", serve))
     processes.driver.start(
