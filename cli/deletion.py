@@ -54,6 +54,7 @@ async def delete_object(
         return [NodeWait(client, gone, deadline).until_vacated]
     say(f"{object_label(kind.__name__, gone.metadata.namespace, name)}: deleted")
     if isinstance(gone, Job):
+        await say_volumes_left(client, gone)
         return [_runs_stopped(client, namespace, name, gone.metadata.uid, deadline)]
     if isinstance(gone, Volume):
         say(

@@ -29,7 +29,7 @@ router = APIRouter(prefix="/v1")
 _OWN_DELETE_ROUTE = (Service, Stack, Region)
 _DELETE_NOTES: dict[Kind, str] = {
     Node: "Its tasks are orphaned afterwards.",
-    Volume: "Its slot may then start anywhere, empty. The data stays in its agent's `volumes/UID`.",
+    Volume: "Its users may start anywhere, empty. The data stays in its agent's `volumes/UID`.",
     Secret: "Refused while it is in use.",
     Config: "Refused while it is in use.",
 }

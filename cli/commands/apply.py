@@ -144,6 +144,7 @@ def _report_job(job: WaitTarget, spec: JobSpec, applied: Applied) -> None:
     elif not spec.runs_on_apply:
         text += f"; start it with {job.covey('run', job.name)}"
     say(text)
+    say_volumes(job.label, applied.volumes)
 
 
 def _fence_warning(spec: ServiceSpec) -> str | None:

@@ -249,12 +249,19 @@ def _secret_or_config(obj: Secret | Config, users: Sequence[ContentUser]) -> lis
     return [fact_list(obj, facts), section("Used by", used_by)]
 
 
+_SHARED = {
+    "home": "yes: the namespace's services and jobs that use it run on its node",
+    "node": "yes: among the global services and jobs on its node",
+}
+
+
 def _volume(volume: Volume) -> list[str]:
     spec = volume.spec
     facts = {
-        "Service": spec.service,
+        "Service": spec.service or None,
         "Slot": spec.slot,
         "Volume": spec.name,
+        "Shared": spec.shared and _SHARED[spec.shared],
         "Node": spec.node,
         "Recovered": "yes: from its node, after a restore or failover" if spec.recovered else None,
         "Directory": f"{volume_directory(volume)}, under the agent's directory",

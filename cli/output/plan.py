@@ -179,6 +179,7 @@ def _job_notes(plan: Plan, spec: JobSpec) -> Iterator[str]:
         yield from _awaits(plan)
     elif plan.outcome is not Outcome.UNCHANGED:
         yield "No run would start now."
+    yield from volume_notes(plan.volumes)
     if spec.schedule and plan.firings:
         yield f"Next firings, in {spec.schedule.time_zone}:"
         yield from (f"  {firing_time(at, spec.schedule)}" for at in plan.firings)

@@ -49,7 +49,7 @@ def template_columns(template: TaskTemplate) -> dict[str, object]:
         "IMAGE": template.image,
         "SIDECARS": ",".join(template.sidecars),
         "LIMITS": limits(template),
-        "VOLUMES": ",".join(sorted(template.volume_names)),
+        "VOLUMES": ",".join(sorted(template.volume_names | template.shared_volume_names)),
         "SECRETS": ",".join(sorted({use.name for use in uses})),
     }
 
@@ -63,7 +63,9 @@ def _secret_or_config(use: ContentUse) -> str:
 
 
 def _volume(use: VolumeUse) -> str:
-    return f"{use.name or use.host} at {use.path}{' (read-only)' if use.read_only else ''}"
+    source = "/".join(filter(None, (use.name or use.host, use.sub_path)))
+    traits = ", ".join(["shared"] * bool(use.shared) + ["read-only"] * use.read_only)
+    return f"{source} at {use.path}{f' ({traits})' if traits else ''}"
 
 
 def timeline(task: Task) -> list[tuple[datetime, str]]:

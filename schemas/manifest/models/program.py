@@ -85,7 +85,7 @@ class Program:
     configs: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
     """Configs to give it, each as a variable or a file."""
     volumes: tuple[VolumeUse, ...] = field(default=(), metadata=REPLACES)
-    """The slot's own volumes, or paths on the node."""
+    """The slot's own volumes, shared volumes, or paths on the node."""
     entrypoint: OptionalCommand | None = field(default=None, metadata=REPLACES)
     """What a container's command is passed to. [] clears the image's."""
     pull: Literal["if-missing", "always", "never"] = field(default="if-missing", metadata=REPLACES)
