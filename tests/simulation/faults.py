@@ -19,6 +19,7 @@ class Faults:
             "hooks": after_starts,
             "hooks across": [self._cut_region, self._forget_work] * 3,
             "regions": [self._cut_region] * 5,
+            "shared": [self._join, self._restore, *[self._forget] * 3],
             "fenced": [self._join, *[self._forget, self._cut_node] * 3],
         }.get(theme, [self._join, self._forget])
 

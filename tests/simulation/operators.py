@@ -20,7 +20,8 @@ _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 class Operator:
     """With the theme `fenced` every service is fenced, and with `crowded` two fill the nodes.
 
-    With `one-shot`, tasks end by themselves and are not restarted.
+    With `one-shot`, tasks end by themselves and are not restarted. With `shared`, two services
+    use shared volumes, and one may be replaced by the other in one commit.
     """
 
     timings = ({}, {}, {}, {"delay": "3s"}, {"delay": "25s"}, {"firstMinHealthy": "0s"})
@@ -35,7 +36,8 @@ class Operator:
         self._crowded = theme == "crowded"
         self._one_shot = theme == "one-shot"
         self._policies = _FENCES[1:] if theme == "fenced" else _POLICIES
-        two = self._crowded or (theme is None and random.random() < 0.3)
+        self._shared = theme == "shared"
+        two = self._crowded or self._shared or (theme is None and random.random() < 0.3)
         self.names = ["web", "db"] if two else ["web"]
         self._specs = {name: self._first_spec() for name in self.names}
         if self._crowded:  # One waits for disk, while the other takes the memory that it needs.
@@ -66,6 +68,9 @@ class Operator:
             "stop": {"grace": "2s"},
             "ports": pick([{}, {"http": {}}, {"http": {"host": 80}}]),
         }
+        if self._shared:
+            names = pick(["x", "x", "x", "y", "xy"])
+            task["volumes"] = [{"name": name, "path": name, "shared": True} for name in names]
         resources = {"cpu": pick([0, 0, 0.5, 1.5]), "memory": pick(sizes)}
         return task | pick(
             [{"resources": resources, "disk": pick(sizes)}] + [{}] * (not self._crowded)
@@ -106,6 +111,7 @@ class Operator:
             choices = [self.apply] * 4 + [self._act_on_rollout, self._act_on_node] * 3
             choices += [self._scale, self._scale, self._delete, self._collect]
             choices += [self._scale] * 8 * self._crowded
+            choices += [self._rename] * 5 * self._shared
         self._pick(choices)(region, name)
 
     def apply(self, region, name, first=False):
@@ -124,6 +130,17 @@ class Operator:
             "onFailure": pick(["fail-remaining", "fail-all", "fail-local"]),
         }
         self._propose(region, name, f"apply {name} {spec}", manifest(name, **spec))
+
+    def _rename(self, region, name):
+        [other] = set(self.names) - {name}
+        wanted = manifest(other, **self._with_update(self._specs[name]))
+
+        def decide(view, decision, moment):
+            if service := view.get(Service, f"default/{name}"):
+                decision.delete(service)
+            start.apply(view, wanted, decision, moment)
+
+        region.request(f"replace {name} with {other}", decide)
 
     def _delete_across(self, region, name):
         self._propose(region, name, f"delete {name}", None)
@@ -207,6 +224,8 @@ class Operator:
         for name, machine in region.machines.items():
             if machine.removed:  # The store may have forgotten its deletion.
                 self.node_action(region, name, "delete")
+            elif self._shared and (node := region.view.get(Node, name)) and node.spec.drain_by:
+                self.node_action(region, name, Availability.ACTIVE)  # Its volumes' users wait.
         for deployment in region.view.all(Deployment).values():
             spec, status = deployment.spec, deployment.status
             if status.state.finished:

@@ -21,6 +21,8 @@ from covey.controllers.job_orchestrator import begin, run
 from covey.controllers.job_orchestrator.slots import Slots
 from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
+from covey.controllers.scheduler import place
+from covey.controllers.scheduler.shared_volumes import SharedVolumes
 from covey.schemas import Deployment, Job, Run, RunState, Task
 from covey.schemas.objects import claims
 from covey.schemas.objects.kinds import OWNERSHIP
@@ -239,6 +241,16 @@ def _out_of_order():
         yield
 
 
+def _second_home():
+    """A rewound store does not wait for the nodes' volumes."""
+    return patch.object(place, "roll_call_reason", lambda *arguments: None)
+
+
+def _hasty_rename():
+    """A new service does not wait for the tasks of a deleted one."""
+    return patch.object(SharedVolumes, "wait_for_deleted", None)
+
+
 PLANTED_IN_JOBS = {
     "no-doubt": (_no_doubt, invariants.ONCE),
     "not-adopted": (_not_adopted, invariants.ADOPTED),
@@ -264,6 +276,8 @@ PLANTED_FAULTS = PLANTED_IN_JOBS | {
     "rerun": (_rerun, invariants.RERUN),
     "moving-tag": (_moving_tag, invariants.SAME),
     "given-twice": (_given_twice, invariants.UNIQUE),
+    "second-home": (_second_home, invariants.HOME),
+    "hasty-rename": (_hasty_rename, invariants.RENAMED),
     "leaked": (_leaked, invariants.LEAKS),
     "stale-entries": (_stale_entries, invariants.TABLE),
 }

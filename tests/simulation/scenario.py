@@ -29,7 +29,7 @@ def run_seed(seed, trace=None):
         patch.object(session_manager, "Channel", lambda *keys: channel),
     ):
         try:
-            _run_scenario(clock, channel, has_jobs(seed))
+            _run_scenario(clock, channel, has_jobs(seed), shared=seed % 6 == 4)
         except Violation as violation:
             return str(violation)
         except Exception as error:
@@ -39,7 +39,7 @@ def run_seed(seed, trace=None):
     return None
 
 
-def _run_scenario(clock, channel, jobs):
+def _run_scenario(clock, channel, jobs, shared):
     random, regions = clock.random, {}
     names = ["east", "west", "south"][
         : random.choice([1] * 7 + [2, 2, 3] * (not jobs) + [2, 3] * jobs)
@@ -55,6 +55,7 @@ def _run_scenario(clock, channel, jobs):
     else:
         themes = [None, None, None, "fenced", "fenced", "crowded", "crowded", "one-shot"]
         theme = "regions" if len(names) > 1 else random.choice(themes)
+        theme = "shared" if shared and len(names) == 1 else theme
         operator = Operator(regions, random, theme)
     faults = Faults(clock, operator, theme)
     clock.run(0.5)

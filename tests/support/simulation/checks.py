@@ -24,6 +24,7 @@ from tests.support.simulation.invariants import (
 )
 from tests.support.simulation.runs import Runs
 from tests.support.simulation.safety import Safety
+from tests.support.simulation.volumes import Volumes
 
 _DESIRED = {desired: rank for rank, desired in enumerate(Desired)}
 _STATES = {state: min(rank, 3) for rank, state in enumerate(State)}
@@ -33,6 +34,7 @@ class Checks:
     def __init__(self, region):
         self._region, self._clock = region, region.clock
         self.safety, self.runs, self.firings = Safety(region), Runs(region), Firings(region)
+        self.volumes = Volumes(region)
         self.last_write = 0.0
         self.reached = set()
         """Each (rollout, state) that this region has ever stored, even if it then forgot."""
@@ -46,6 +48,7 @@ class Checks:
             self.safety.committed(view, old, new)
             self.runs.committed(old, new)
             self.firings.committed(old, new)
+            self.volumes.committed(old, new)
             if isinstance(new, Task):
                 younger = [later for before, later in changes[at:] if before is None]
                 self._task(view, old, new, younger)
@@ -58,6 +61,7 @@ class Checks:
     def rewound(self):
         self.runs.rewound()
         self.firings.rewound()
+        self.volumes.rewound()
 
     def _task(self, view, old, new, younger):
         """`younger` holds what the same commit goes on to create."""
@@ -169,6 +173,8 @@ class Checks:
         """A `fence` slot is judged by what the machines run, whatever the store says."""
         self.safety.starting(machine, run)
         self.runs.starting(machine, run)
+        if run.assignment.volumes:
+            self.volumes.starting(machine, run)
         if not lease_of(run.spec):
             return
         everywhere = self._region.machines.values()

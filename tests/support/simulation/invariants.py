@@ -28,6 +28,8 @@ HOOK = "a hook runs before its version, and only for an apply"
 OVERLAP = "runs do not overlap"
 ORDER = "nothing starts before what it depends on"
 ADOPTED = "a task that the store forgot is adopted"
+HOME = "a shared volume is one directory"
+RENAMED = "a new service does not overlap a deleted one on a volume"
 
 
 class Violation(Exception):

@@ -1,7 +1,7 @@
 """A node: the agent's real session, over a model of its supervisor and of what really runs."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from covey.agent.session.state import Session
 from covey.agent.session.workload import lease_of
@@ -11,11 +11,13 @@ from covey.bus.crypto.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.objects.network import TaskNetwork
 from covey.schemas.objects.node import Capacity, Condition, ConditionType
-from covey.schemas.objects.task import Cause
+from covey.schemas.objects.task import Cause, Sharing
+from covey.schemas.objects.volume_inventory import HeldVolume, Inventory
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
 from tests.support.objects import FEATURES
 from tests.support.simulation.dispatcher import IDENTITY
 from tests.support.simulation.network import ModelNetwork
+from tests.support.simulation.volumes import shared_uids
 
 CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)
 
@@ -35,6 +37,7 @@ class Run:
     awaits_images: bool = False
     network: TaskNetwork | None = None
     began: bool = False
+    orphaned: bool = False
 
     @property
     def ticket(self):
@@ -58,7 +61,7 @@ class Machine:
     def __init__(self, region, name):
         self.region, self.name, self.clock = region, name, region.clock
         self.runs, self.freed, self.receipt_book = {}, set(), Receipts()
-        self._receipt_file = b""
+        self._receipt_file, self._volumes = b"", {}
         self.cut_off = self.disk_full = False
         self._boots = 0
         self.network = ModelNetwork(self)
@@ -165,6 +168,8 @@ class Machine:
         if not self.session:
             return
         for message in self.session.poll():
+            if isinstance(message, Join) and self._volumes:
+                message = replace(message, volumes=Inventory(held=(*self._volumes.values(),)))
             envelope = self.region.channel.seal(message)
             if isinstance(message, Join):
                 key = self.name.encode().ljust(32)
@@ -189,7 +194,9 @@ class Machine:
             self._note_in_receipt(run)
             if assignment.ticket.attempt.recovered:
                 self.session.report(run.report)
+        self._label_volumes(assignment)
         run.assigned = run.may_start = True
+        run.orphaned = bool(assignment.orphaned)
         run.released, run.awaits_images = assignment.run, assignment.awaits_images
         if (image := spec.task.image) and not run.alive:
             run.images = assignment.images or {image: f"{image}@sha256:{self.region.build}"}
@@ -201,6 +208,18 @@ class Machine:
             self._try_to_start(run, assignment.version)
         elif not run.stopping and run.report.version != assignment.version:
             self._report(run, TaskState.RUNNING, ready=True, version=assignment.version)
+
+    def _label_volumes(self, assignment):
+        for name, hold in assignment.volumes.items() if assignment.wanted else ():
+            known = self._volumes.get(hold.uid)
+            self._volumes[hold.uid] = HeldVolume(
+                uid=hold.uid,
+                namespace=assignment.namespace,
+                service="",
+                name=name,
+                shared=Sharing.HOME if known and known.shared is Sharing.HOME else hold.shared,
+                epoch=max(assignment.epoch, known.epoch if known else 0),
+            )
 
     def retain(self, uids):
         for uid, run in list(self.runs.items()):
@@ -279,6 +298,9 @@ class Machine:
         if fenced and run.expires <= self.clock.time:
             return
         if any(o.alive and o.stopping and o.slot == run.slot for o in self.runs.values()):
+            return
+        abandoned = (o for o in self.runs.values() if o.alive and (o.orphaned or not o.assigned))
+        if any(shared_uids(other) & shared_uids(run) for other in abandoned):
             return
         self.clock.log(self, f"starts {run.assignment.name}")
         self.region.checks.starting(self, run)

@@ -99,6 +99,8 @@ def _may_stop(view, task, retired, now):
         return True
     if retired.spec.gave_up or (node.spec.drain_by and node.spec.drain_by <= now):
         return True
+    if node.spec.drain_by and task.placement.volumes:
+        return True  # It cannot move.
     others = [each for each in tasks_of(view, service) if each.wanted and each is not task]
     beside = next((each for each in others if each.slot == task.slot), None)
     replicas = service.spec.replicas

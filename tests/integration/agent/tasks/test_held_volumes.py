@@ -2,7 +2,9 @@
 
 import shutil
 
-from covey.schemas.objects.task import Cause, VolumeHold
+import pytest
+
+from covey.schemas.objects.task import Cause, Sharing, VolumeHold
 from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
 from tests.support.agent.node import FOREVER, sh
 
@@ -72,3 +74,44 @@ async def test_a_task_that_fails_before_it_starts_leaves_no_volume_that_seems_lo
     assert (await node.finished("a")).pid is None
     node.assign("b", sh(FOREVER), task=TASK, volumes={"data": VolumeHold(uid="v", used=True)})
     await node.running("b")
+
+
+def share(node, uid, script=FOREVER, part=Sharing.HOME, **fields):
+    task = {"volumes": [{"name": "data", "path": "data", "shared": True}]}
+    holds = {"data": VolumeHold(uid="v", shared=part)}
+    node.assign(uid, sh(script), task=task, volumes=holds, **({"service": uid} | fields))
+
+
+async def test_a_shared_volume_is_reported_as_the_home_once_any_task_says_so(node):
+    share(node, "agent", part=Sharing.NODE, epoch=5)
+    share(node, "web", run=False, prepare=True, epoch=2)
+    share(node, "shipper", part=Sharing.NODE, epoch=9)
+    [label] = node.supervisor.volumes.inventory().held
+    assert (label.service, label.slot, label.shared, label.epoch) == ("", None, Sharing.HOME, 9)
+
+
+@pytest.mark.parametrize("forgotten", [True, False])
+async def test_a_task_waits_for_one_on_its_shared_volume_that_the_store_gave_up(node, forgotten):
+    slow = "trap 'until [ -e data/go ]; do sleep 0.02; done; echo old > data/last; exit' TERM"
+    share(node, "old", f"{slow}; echo > up; while :; do sleep 0.02; done")
+    await node.written("old", "up")
+    if forgotten:
+        node.supervisor.retain(set())
+    else:
+        share(node, "old", run=False, orphaned=True)
+    share(node, "new", f"cp data/last seen; {FOREVER}")
+    await node.reaches("new", lambda report: "on its shared volume" in report.reason)
+    (node.directory / "volumes/v/go").touch()
+    assert await node.written("new", "seen") == ["old"]
+
+
+async def test_files_that_a_crash_left_half_moved_arrive_when_the_agent_starts(node):
+    await node.stop()
+    volume, arriving = (node.directory / "volumes" / name for name in ("v", ".covey-arriving-v"))
+    for directory, names in ((volume, "ab"), (arriving, "bc")):
+        directory.mkdir(parents=True)
+        for name in names:
+            (directory / name).write_text(directory.name)
+    await node.start()
+    assert sorted(path.name for path in volume.iterdir()) == ["a", "b", "c"]
+    assert ((volume / "b").read_text(), arriving.exists()) == ("v", False)

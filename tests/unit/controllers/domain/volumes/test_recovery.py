@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.volumes.recovery import (
     NodeInventories,
     await_every_node,
@@ -15,10 +16,11 @@ from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Volume
 from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.task import Sharing
 from covey.schemas.objects.volume import RemovedVolume
 from covey.schemas.objects.volume_inventory import HeldVolume, Inventory
 from tests.support.controllers.fleet import Fleet
-from tests.support.objects import START
+from tests.support.objects import START, manifest
 
 TASK = {"volumes": [{"name": "data", "path": "data"}]}
 WINDOW = timedelta(seconds=15)
@@ -197,3 +199,54 @@ def test_a_global_task_waits_only_for_its_own_node(region):
 def test_a_damaged_label_is_passed_over(region, flaw):
     region.hear("node-1", holding(**{"uid": "v"} | flaw))
     assert not region.view.all(Volume)
+
+
+SHARED = {"volumes": [{"name": "data", "path": "data", "shared": True}]}
+
+
+def deploy_sharing(region, **spec):
+    """The scheduler places no task on a shared volume unless its service exists."""
+    decision = Decision()
+    made = start.apply(region.view, manifest(task=SHARED, **spec), decision, region.moment)
+    region.put(replace(made, metadata=replace(made.metadata, uid="uid-web")))
+    return region.deploy(task=SHARED, **spec)
+
+
+def sharing(uid, part=Sharing.HOME, epoch=LATER):
+    return holding(uid, epoch, slot=None, service="", shared=part)
+
+
+def test_a_shared_volume_is_not_made_again_while_a_node_may_hold_it(region):
+    region.new_era()
+    first, second = deploy_sharing(region, replicas=2)
+    region.hear("node-1", sharing("global", Sharing.NODE)), region.hear("node-2")
+    region.close_window()
+    assert region.home(first) is None
+    region.hear("node-3", sharing("v"))
+    assert region.home(first) == region.home(second) == ("node-3", "v")
+    assert region.latest(first).placement.volumes["data"].used
+    assert sorted(region.view.all(Volume)) == ["default/data", "default/data..node-1"]
+
+
+@pytest.mark.parametrize("epoch", [EARLIER, LATER])
+def test_of_two_homes_the_one_that_was_used_last_counts(region, epoch):
+    [task] = deploy_sharing(region)
+    node, uid = region.home(task)
+    region.retire(task), region.finish(task)
+    other = min(region.view.all(Node).keys() - {node})
+    region.new_era()
+    region.hear(other, sharing("v", epoch=epoch))
+    [home] = region.view.all(Volume).values()
+    kept, dropped = ("v", uid) if epoch == LATER else (uid, "v")
+    assert (home.metadata.uid, region.set_aside()) == (kept, {dropped})
+
+
+def test_the_store_learns_again_that_a_global_task_s_volume_became_the_home(region):
+    region.hear("node-1", sharing("a", Sharing.NODE))
+    region.hear("node-3", sharing("b", Sharing.NODE))
+    region.new_era()
+    [task] = deploy_sharing(region)
+    region.hear("node-3", sharing("b"))
+    region.hear_all()
+    region.close_window()
+    assert region.home(task) == ("node-3", "b")
