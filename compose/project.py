@@ -20,14 +20,15 @@ class Project:
     """All of an application's files, interpolated, merged and in their long forms."""
 
     name: str | None
-    """As `name:` gives it. A directory never names a project."""
+    """The caller's, COMPOSE_PROJECT_NAME or `name:`. A directory never names a project."""
     directory: Path
     """The first file's, as a full path."""
     data: dict[str, Any]
     """In the form of `docker compose config --format json`, with every `x-` key.
 
     A `$` is not doubled, and a network, volume, secret or config has a `name` only if a file
-    gives one. A value that has a problem is left out.
+    gives one. Unused ones are kept. Variables, labels and extensions keep their scalars as written.
+    A bind has its source as written in `x-written`. A value that has a problem is left out.
     """
     inactive: tuple[str, ...]
     """The services that no chosen profile includes. They are not in `data`."""

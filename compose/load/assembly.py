@@ -46,7 +46,7 @@ class Assembly:
         # The copy leaves out what was reset.
         project = project.copy() if project else Value({}, Origin(files[0][0], None))
         set_build_contexts(project, self.directory)
-        fill_bare_variables(project, self.variables, self.findings)
+        fill_bare_variables(project, ("environment",), self.variables, self.findings)
         self._note_sources(project)
         return project
 
@@ -56,6 +56,8 @@ class Assembly:
         for node in self.files.use(name, raw, again=again):
             document = interpolate(node, name, self.variables, self.findings)
             document = long_form(document, self.findings)
+            parts = [document, *(document.fields.get(section, document) for section in SECTIONS)]
+            self.findings.incomplete |= any(part.dropped and not part.tag for part in parts)
             if not document.dropped:
                 resolve_paths(document, directory, home)
                 documents.append(document)
@@ -73,7 +75,7 @@ class Assembly:
 
     def _with_includes(self, document: Value, chain: tuple[str, ...]) -> Value:
         """The document, laid over what it includes."""
-        imported = document.derive({section: {} for section in SECTIONS})
+        imported = document.derive({section: dict[str, object]() for section in SECTIONS})
         for at, entry in document.matches("include", "*"):
             if project := self._included(entry, at, chain):
                 self._import(project, imported)

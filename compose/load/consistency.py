@@ -26,7 +26,7 @@ def check(project: Value, inactive: Mapping[str, Value], findings: Findings) -> 
     services: dict[str, Value] = project.get("services") or {}
     for at, service in project.matches("services", "*"):
         _check_service(service, at, findings)
-        for section, name, path, use in references(service):
+        for section, name, path, use in _references(service):
             defined: dict[str, Value] = project.get(section) or {}
             if name not in defined:
                 advice = f"add it to the top-level {section}"
@@ -51,7 +51,7 @@ def check(project: Value, inactive: Mapping[str, Value], findings: Findings) -> 
     _check_resources(project, findings)
 
 
-def references(service: Value) -> Iterator[tuple[str, str, KeyPath, Value]]:
+def _references(service: Value) -> Iterator[tuple[str, str, KeyPath, Value]]:
     """The section and name of each top-level thing that a service uses, and where it does."""
     for section in ("networks", "models"):
         for path, use in service.matches(section, "*"):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from covey.compose.load.schema import PROJECT
-from covey.compose.load.shapes import EXTENSION_PREFIX
 from covey.schemas.errors import closest
+from covey.schemas.manifest.field_types import EXTENSION_PREFIX
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.reader.decoding import decode
 from covey.schemas.manifest.reader.tree import ParseError

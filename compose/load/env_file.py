@@ -1,7 +1,7 @@
 """Env files, as Compose reads them. No message quotes a value, or any part of one.
 
-python-dotenv's parser will not do: it has no `KEY: value`, and does not say how a value was quoted,
-which decides whether `$` is text.
+python-dotenv's parser will not do: it has no `KEY: value`, treats backslashes differently,
+and does not say how a value was quoted, which decides whether `$` is text.
 """
 
 import re

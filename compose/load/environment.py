@@ -20,13 +20,22 @@ def read_variables(
     return layered(given, found) if found else given
 
 
-def fill_bare_variables(project: Value, variables: Mapping[str, str], findings: Findings) -> None:
+def fill_bare_variables(
+    project: Value, key: tuple[str, ...], variables: Mapping[str, str], findings: Findings
+) -> None:
     """A variable without a value takes the caller's, and stays null if the caller has none."""
-    for key in (("environment",), ("build", "args")):
-        for at, value in project.matches("services", "*", *key, "*"):
-            if value.data is None:
-                value.data = variables.get(str(at[-1]))
-                findings.spend(value.origin, at, 0, len(value.data or ""))
+    for at, value in project.matches("services", "*", *key, "*"):
+        if value.data is None:
+            value.data = variables.get(str(at[-1]))
+            findings.spend(value.origin, at, 0, len(value.data or ""))
+
+
+def fill_build_arguments(project: Value, variables: Mapping[str, str], findings: Findings) -> None:
+    """One that nobody sets is left out, so that the Dockerfile's default applies."""
+    fill_bare_variables(project, ("build", "args"), variables, findings)
+    for argument in project.find("services", "*", "build", "args", "*"):
+        if argument.data is None:
+            argument.drop()
 
 
 def read_service_files(project: Value, variables: Mapping[str, str], files: Files) -> None:
@@ -51,10 +60,6 @@ def read_service_files(project: Value, variables: Mapping[str, str], files: File
         for where, path in service.matches("label_file", "*"):
             labels |= files.variables(path, (*at, *where), _texts(labels))
         _lay_under(service, "labels", labels, service.fields.get("label_file"))
-
-        for argument in service.find("build", "args", "*"):
-            if argument.data is None:
-                argument.drop()
 
 
 def _lay_under(service: Value, key: str, values: dict[str, Value], source: Value | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from covey.compose.load.findings import Findings
 from covey.compose.load.merging import merge
 from covey.compose.load.schema import SERVICE
-from covey.compose.load.values import Value
+from covey.compose.load.values import DROPPED, Value
 from covey.schemas.errors import closest, quoted
 from covey.schemas.manifest.limits import MAX_DEPTH
 from covey.schemas.manifest.rules import Path as KeyPath
@@ -34,7 +34,7 @@ def apply_extends(document: Value, open_file: OpenFile, findings: Findings) -> N
             service.data = merge(base.copy(), own, SERVICE).data
         elif extends.tag is None:
             # Its image may be in what could not be extended.
-            service.fields.setdefault("image", extends).drop()
+            service.fields.setdefault("image", extends.holding(DROPPED))
         return service
 
     def base_of(

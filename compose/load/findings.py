@@ -4,11 +4,12 @@ from typing import NoReturn
 
 from covey.compose.load.values import Value
 from covey.compose.project import Origin
-from covey.schemas.errors import printable, shortened
+from covey.schemas.errors import printable
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.tree import Budget, ParseError
 from covey.schemas.manifest.rules import Path as KeyPath
+from covey.schemas.manifest.rules import Scope
 
 
 class Findings:
@@ -57,9 +58,8 @@ class Findings:
 
 
 def _problem(origin: Origin, path: KeyPath, message: str) -> Problem:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{shortened(step)}" for step in path)
     return Problem(
-        path="".join(steps).removeprefix("."),
+        path=Scope((), bool, {}).full_path(*path),
         message=printable(message),
         file=printable(origin.file),
         line=origin.line,

@@ -10,7 +10,7 @@ from covey.compose.load.consistency import check
 from covey.compose.load.defaults import add_implied, settle
 from covey.compose.load.detection import is_compose
 from covey.compose.load.env_file import layered, parse_env_file
-from covey.compose.load.environment import read_service_files, read_variables
+from covey.compose.load.environment import fill_build_arguments, read_service_files, read_variables
 from covey.compose.load.files import Files
 from covey.compose.load.findings import Findings
 from covey.compose.load.interpolation import interpolate
@@ -59,6 +59,7 @@ def load(
     inactive = _remove_inactive(project, chosen)
     add_implied(project)
     read_service_files(project, variables, reader)
+    fill_build_arguments(project, variables, findings)
     check(project, inactive, findings)
     settle(project, PROJECT, findings)
     project.fields.setdefault("services", project.derive({}))

@@ -2,22 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import cast
 
 from covey.compose.load.findings import Findings
 from covey.compose.load.merging import without_repeats
 from covey.compose.load.schema import PROJECT, SERVICE
-from covey.compose.load.shapes import (
-    EXTENSION_PREFIX,
-    Fields,
-    Free,
-    ListOf,
-    MapOf,
-    Scalar,
-    Shape,
-    Short,
-)
+from covey.compose.load.shapes import Fields, Free, ListOf, MapOf, Scalar, Shape, Short
 from covey.compose.load.values import DROPPED, OVERRIDE, RESET, Value
 from covey.schemas.errors import closest, explained, suggest
+from covey.schemas.manifest.field_types import EXTENSION_PREFIX
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY
 from covey.schemas.manifest.rules import Path as KeyPath
 
@@ -41,6 +34,7 @@ def long_form(document: Value, findings: Findings) -> Value:
 class _Reader:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
+        self._guesses: dict[tuple[str, int], tuple[str | None, str]] = {}
 
     def read(self, value: Value, shape: Shape, path: KeyPath) -> Value:
         if value.dropped or value.data is None:
@@ -65,9 +59,8 @@ class _Reader:
 
     def _reject(self, value: Value, path: KeyPath, error: ValueError, *, secret: bool) -> None:
         message = str(error)
-        if not isinstance(error, _Misshapen):
-            message = message if secret else f"{_subject(value)} {message}"
-            message = message if secret else explained(value.written, message)
+        if not (secret or isinstance(error, _Misshapen)):
+            message = explained(value.written, f"{_subject(value)} {message}")
         self._findings.reject(value, path, message)
 
     def _scalar(self, value: Value, shape: Scalar) -> Value:
@@ -79,9 +72,8 @@ class _Reader:
         if not short or not isinstance(value.data, str):
             return value
         long = short(value.data, lambda message: self._findings.warn(value.origin, path, message))
-        expanded = value.holding(value.derive(long).data)
-        self._findings.spend(value.origin, path, sum(1 for _ in expanded.walk()))
-        return expanded
+        self._findings.spend(value.origin, path, _count(long))
+        return value.holding(value.derive(long).data)
 
     def _fields(self, value: Value, shape: Fields, path: KeyPath) -> Value:
         if shape.or_else and isinstance(value.data, str):
@@ -101,10 +93,17 @@ class _Reader:
             elif key.startswith(EXTENSION_PREFIX):
                 fields[key] = each
             else:
-                self._findings.reject(each, (*path, key), f"unknown key; {_advice(key, shape)}")
-                if meant := closest(key, shape.keys):
+                meant, advice = self._guess(key, shape)
+                self._findings.reject(each, (*path, key), f"unknown key; {advice}")
+                if meant:
                     fields.setdefault(meant, each)  # So that it is not also called missing.
         return value.holding(fields)
+
+    def _guess(self, key: str, shape: Fields) -> tuple[str | None, str]:
+        """Guessing is slow, and an alias may repeat one unknown key many times."""
+        if (asked := (key, id(shape))) not in self._guesses:
+            self._guesses[asked] = closest(key, shape.keys), _advice(key, shape)
+        return self._guesses[asked]
 
     def _map(self, value: Value, shape: MapOf, path: KeyPath) -> Value:
         if shape.entry and isinstance(value.data, list):
@@ -184,6 +183,12 @@ def _keys_as_entries(mapping: Value, joint: str) -> Iterator[Value]:
                 yield each
 
 
+def _count(data: object) -> int:
+    if isinstance(data, dict):
+        data = list(cast(dict[str, object], data).values())
+    return 1 + sum(map(_count, cast(list[object], data))) if isinstance(data, list) else 1
+
+
 def _kind(value: Value) -> str:
     data: object = value.data
     if isinstance(data, str):
@@ -192,8 +197,7 @@ def _kind(value: Value) -> str:
 
 
 def _subject(value: Value) -> str:
-    filled_in = "$" in value.written and value.data != value.written
-    return f"the value of {value.shown}" if filled_in else value.shown
+    return f"the value of {value.shown}" if "$" in value.written else value.shown
 
 
 def _advice(key: str, shape: Fields) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from covey.compose.load.shapes import FREE, Fields, ListOf, MapOf, Shape
 from covey.compose.load.values import Value
 
-_COMMAND_KEYS = frozenset({"command", "entrypoint", "args", "exec"})
+_COMMAND_KEYS = frozenset({"command", "entrypoint"})
 _COMMAND = ListOf(FREE, whole=True)
 
 
@@ -13,9 +13,9 @@ def merge(base: Value, over: Value, shape: Shape) -> Value:
     """Both are in the long form, and neither is changed. The result has the tags of `over`."""
     if over.tag:
         return over
-    if over.data is None and isinstance(shape, Fields):
+    if over.data is None and base.is_mapping:
         return base
-    if isinstance(base.data, dict) and isinstance(over.data, dict):
+    if base.is_mapping and over.is_mapping:
         if isinstance(shape, Fields) and shape.same:
             earlier, later = base.get(shape.same), over.get(shape.same)
             if None not in (earlier, later) and earlier != later:

@@ -23,6 +23,22 @@ def _one(text: str, _: object) -> list[str]:
     return [text]
 
 
+def _in_shell(text: str, _: object) -> list[str]:
+    return ["CMD-SHELL", text]
+
+
+def _named(name: str) -> tuple[str, None]:
+    return name, None
+
+
+def _dependency(name: str) -> tuple[str, dict[str, str]]:
+    return name, {"condition": "service_started", "required": "true"}
+
+
+def _by_path(file: Value) -> Hashable:
+    return file.get("path")
+
+
 def _by_target(directory: str = "") -> Callable[[Value], Hashable]:
     return lambda use: use.get("target") or f"{directory}/{use.get('source')}"
 
@@ -147,7 +163,7 @@ DEPLOY = Fields(
 HEALTHCHECK = Fields(
     {
         **_all(DURATION, "interval timeout start_period start_interval"),
-        "test": COMMAND._replace(short=lambda text, _: ["CMD-SHELL", text]),
+        "test": COMMAND._replace(short=_in_shell),
         "retries": COUNT,
         "disable": FLAG,
     }
@@ -160,7 +176,6 @@ DEPENDENCY = Fields(
     },
     defaults={"condition": "service_started", "required": True},
 )
-_LISTED_DEPENDENCY = {"condition": "service_started", "required": "true"}
 PORT = Fields(
     {
         **_all(TEXT, "name mode app_protocol"),
@@ -247,21 +262,19 @@ SERVICE = Fields(
         "cgroup": _choice("host private"),
         "configs": ListOf(FILE_USE, key=_by_target()),
         "credential_spec": Fields(_all(TEXT, "config file registry")),
-        "depends_on": MapOf(DEPENDENCY, lambda name: (name, _LISTED_DEPENDENCY)),
+        "depends_on": MapOf(DEPENDENCY, _dependency),
         "deploy": DEPLOY,
         "develop": Fields({"watch": ListOf(WATCH)}),
         "devices": ListOf(DEVICE, key=_by_target()),
-        "env_file": ListOf(ENV_FILE, _one, key=lambda file: file.get("path")),
+        "env_file": ListOf(ENV_FILE, _one, key=_by_path),
         "environment": VARIABLES,
         "extends": Fields(_all(TEXT, "service file"), _under("service")),
         "extra_hosts": EXTRA_HOSTS,
         "gpus": ListOf(DEVICE_REQUEST, short_forms.gpus),
         "healthcheck": HEALTHCHECK,
         "logging": Fields({"driver": TEXT, "options": OPTIONS}, same="driver"),
-        "models": MapOf(
-            Fields(_all(TEXT, "endpoint_var model_var"), nullable=True), lambda name: (name, None)
-        ),
-        "networks": MapOf(ATTACHMENT, lambda name: (name, None)),
+        "models": MapOf(Fields(_all(TEXT, "endpoint_var model_var"), nullable=True), _named),
+        "networks": MapOf(ATTACHMENT, _named),
         "ports": ListOf(PORT, spread=short_forms.ports, key=_by_address),
         "pre_start": ListOf(Fields({**_HOOK_KEYS, "image": TEXT, "per_replica": FLAG})),
         "provider": Fields({"type": TEXT, "options": FREE}, required=("type",)),

@@ -67,5 +67,4 @@ class Free(NamedTuple):
 
 Shape = Scalar | Fields | MapOf | ListOf | Free
 FREE = Free()
-EXTENSION_PREFIX = "x-"
 NATIVE_EXTENSION = "x-covey"

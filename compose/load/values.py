@@ -32,6 +32,10 @@ class Value:
         return self.data is DROPPED
 
     @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.data, dict)
+
+    @property
     def fields(self) -> "dict[str, Value]":
         data: object = self.data
         return cast(dict[str, Value], data) if isinstance(data, dict) else {}
