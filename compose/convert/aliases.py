@@ -61,7 +61,8 @@ def _add(context: Context, wish: _Wish) -> None:
     try:
         alias = check_alias(wish.at.text)
     except ValueError:
-        if wish.explicit or context.mentions(wish.at.text):
+        # A task is found by its host name even so.
+        if wish.explicit or (wish.at.key != "hostname" and context.mentions(wish.at.text)):
             message = (
                 f"{quoted(wish.at.text)} cannot be an alias, which has at most one dot and 63 "
                 f"characters; have other services connect to {wish.workload.name} instead"

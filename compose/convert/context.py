@@ -1,5 +1,6 @@
 """What every step of a conversion works from."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,9 +9,13 @@ from covey.compose.convert.draft import Draft
 from covey.compose.convert.findings import Findings
 from covey.compose.convert.names import mentions
 from covey.compose.convert.setting import Setting
+from covey.compose.load.shapes import NATIVE_EXTENSION
 from covey.compose.project import Project
 
-EXTENSION = "x-covey"
+EXTENSION = NATIVE_EXTENSION
+_WORD = re.compile(r"[\w-]+")
+_HOST = re.compile(r"(?://|@)([\w.-]++)(?!:[^\s/@]*+@)|(?<![\w.-])([\w.-]++):\d")
+_HOST_VARIABLE = re.compile("(?i)host|server|addr")
 
 
 @dataclass(frozen=True)
@@ -59,15 +64,43 @@ class Context:
 
     def mentions(self, name: str) -> bool:
         """Whether any program is told the name: in its settings, or in a config's `content`."""
-        return mentions(self._told, name)
+        words = _WORD.findall(name.lower())
+        return self._words.issuperset(words) and (len(words) == 1 or mentions(self._told, name))
+
+    @cached_property
+    def awaited(self) -> dict[str, set[str]]:
+        """By service, the conditions under which others depend on it."""
+        found: dict[str, set[str]] = {}
+        for service in self.root["services"].members():
+            for entry in service["depends_on"].members():
+                found.setdefault(entry.key, set()).add(entry["condition"].text)
+        return found
+
+    @cached_property
+    def hosts(self) -> dict[str, set[str]]:
+        """By each name that is plainly used as a host's, the services that are told it."""
+        found: dict[str, set[str]] = {}
+        for client in self.root["services"].members():
+            variables = client["environment"].members()
+            for host in (
+                *(in_url or with_port for in_url, with_port in _HOST.findall(_told_to(client))),
+                *(each.text for each in variables if _HOST_VARIABLE.search(each.key)),
+                *(link.text.partition(":")[0] for link in client["links"]),
+            ):
+                found.setdefault(host, set()).add(client.key)
+        return found
 
     @cached_property
     def _told(self) -> str:
-        services = (told_to(service) for service in self.root["services"].members())
+        services = (_told_to(service) for service in self.root["services"].members())
         return "\n".join((*services, *(c["content"].text for c in self.root["configs"].members())))
 
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(_WORD.findall(self._told.lower()))
 
-def told_to(service: Setting) -> str:
+
+def _told_to(service: Setting) -> str:
     """The settings in which a program may be given another's name or address."""
     keys = ("environment", "command", "entrypoint", "healthcheck", "pre_start", "dns", EXTENSION)
     return "\n".join(text for key in keys for text in service[key].texts())

@@ -65,10 +65,10 @@ def convert(project: Project, choices: Choices) -> Conversion:
         add_ports(context, workload)
         contents.add_uses(workload)
         volumes.add(workload)
-        add_endpoints(context, workload)
         add_placement(context, workload)
         add_lifecycle(context, workload)
         check_docker_api(context, workload)
+    add_endpoints(context)
     add_networks(context)
     add_aliases(context)
     for workload in context.workloads.values():
@@ -121,10 +121,8 @@ def _add_native_fields(context: Context, workload: Workload) -> None:
 
 
 def _checked(context: Context, drafts: list[Draft]) -> list[AnyManifest]:
-    # Two that have one name have been refused already.
-    distinct = list(
-        {str((d.document["kind"], d.document.get("metadata"))): d for d in drafts}.values()
-    )
+    # Of two with one name, which have been refused already, one is enough.
+    distinct = list({draft.identity: draft for draft in drafts}.values())
     try:
         return check_manifests([draft.document for draft in distinct]) if distinct else []
     except InvalidManifest as error:
@@ -139,4 +137,8 @@ def _checked(context: Context, drafts: list[Draft]) -> list[AnyManifest]:
 
 def _traced(draft: Draft, problem: Problem) -> tuple[tuple[str | int, ...], str]:
     advice = f"; {draft.advice}" if draft.advice and problem.path.startswith("spec") else ""
-    return draft.source_of(problem.path), draft.reworded(problem.message) + advice
+    source = draft.source_of(problem.path)
+    # No key stands for a field that is missing, so the message must name it.
+    unwritten = source == draft.source.path and draft.document["kind"] in ("Service", "Job")
+    field = f"{problem.path} " if unwritten and problem.message.startswith("is ") else ""
+    return source, field + draft.reworded(problem.message) + advice

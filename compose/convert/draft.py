@@ -1,6 +1,7 @@
 """A manifest in the making, which remembers the Compose key behind each of its fields."""
 
 import re
+from copy import deepcopy
 from typing import Any, cast
 
 from covey.compose.convert.setting import Setting, spelt
@@ -17,6 +18,7 @@ class Draft:
             "metadata": {"name": name, "namespace": namespace},
             "spec": {},
         }
+        self.identity = (kind, name)
         self.source = source
         self.advice = ""
         """The way out of any problem with the spec, if the problem cannot know it."""
@@ -45,7 +47,7 @@ class Draft:
         entries.append(setting.value)
 
     def put_at(self, path: Path, setting: Setting) -> None:
-        self._parent(path)[path[-1]] = setting.value
+        self._parent(path)[path[-1]] = deepcopy(setting.value)
         self._sources[spelt(path)] = setting.path
 
     def get(self, field: str) -> Any:
@@ -58,10 +60,9 @@ class Draft:
         """Mappings are merged, null takes a field away, and anything else replaces it."""
         parent, field = self._parent(path), spelt(path)
         if not (setting.is_mapping and type(parent.get(path[-1])) is dict):
-            parent.pop(path[-1], None)
-            self._sources = {
-                key: source for key, source in self._sources.items() if not _within(key, field)
-            }
+            if isinstance(parent.pop(path[-1], None), dict | list):
+                sources = self._sources.items()
+                self._sources = {key: each for key, each in sources if not _within(key, field)}
             if setting.given:
                 self.put_at(path, setting.holding({}) if setting.is_mapping else setting)
         for entry in setting.members():
@@ -83,7 +84,7 @@ class Draft:
             source = self.source_of(field[0])
             return field[0] if source == self.source.path else spelt(source)
 
-        return _FIELD_IN_TEXT.sub(key, message)
+        return _FIELD_IN_TEXT.sub(key, re.sub(r"(?<= )(?=resources\.)", "spec.task.", message))
 
     def _trace(self, path: Path, setting: Setting) -> None:
         self._sources[spelt(path)] = setting.path

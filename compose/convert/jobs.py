@@ -2,7 +2,7 @@
 
 import re
 
-from covey.compose.convert.context import EXTENSION, Context, image_name, told_to
+from covey.compose.convert.context import EXTENSION, Context, image_name
 from covey.compose.convert.setting import Setting
 from covey.compose.convert.traefik import traefik_labels
 from covey.schemas.errors import quoted
@@ -21,10 +21,7 @@ def is_job(context: Context, service: Setting) -> bool:
         return kind.text == "Job"
     if kind.given:
         findings.refuse(kind, f"must be Service or Job, not {quoted(kind.text)}")
-    conditions = {
-        other["depends_on"][service.key]["condition"].text
-        for other in context.root["services"].members()
-    }
+    conditions = context.awaited.get(service.key, ())
     mode = service["deploy"]["mode"].text
     if own["schedule"].given or mode.endswith("-job") or COMPLETED in conditions:
         return True
@@ -48,7 +45,8 @@ def restart_of(service: Setting) -> tuple[Setting, Setting]:
         when = {"none": "no", "any": "always"}.get(condition.text, condition.text)
         return condition.holding(when), policy["max_attempts"]
     when, _, count = restart.text.partition(":")
-    attempts = restart.holding(int(count) if count.isdecimal() else None)
+    when = "no" if when.lower() == "false" else when  # A YAML 1.1 tool has rewritten the word.
+    attempts = restart.holding(int(count) if count.isdecimal() and len(count) < 20 else None)
     return restart.holding(when or None), policy["max_attempts"] or attempts
 
 
@@ -62,18 +60,4 @@ def _is_server(context: Context, service: Setting) -> bool:
     serves = rf"-.*|(.*/)?{re.escape(image)}(d|-server)?"
     if image in _SERVERS and re.fullmatch(serves, program):
         return True
-    return any(_connects(other, service.key) for other in context.root["services"].members())
-
-
-def _connects(client: Setting, name: str) -> bool:
-    """Whether the client is told the name as a host's."""
-    if client.key == name:
-        return False
-    address = rf"(?://|@){re.escape(name)}(?![\w.-])|(?<![\w.-]){re.escape(name)}:\d"
-    hosts = (
-        variable.text
-        for variable in client["environment"].members()
-        if re.search("(?i)host|server|addr", variable.key)
-    )
-    links = (link.text.partition(":")[0] for link in client["links"])
-    return name in (*hosts, *links) or re.search(address, told_to(client)) is not None
+    return bool(context.hosts.get(service.key, set()) - {service.key})

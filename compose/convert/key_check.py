@@ -31,7 +31,7 @@ def _check(context: Context, setting: Setting, key: str) -> None:
         case Mapped():
             pass
         case Ignored(reason, harmless):
-            if reason and setting and setting.value not in harmless:
+            if reason and setting and setting.value not in harmless and _written(context, setting):
                 findings.ignore(setting, reason)
         case Refused(way_out, harmless):
             if setting and setting.value not in harmless:
@@ -48,3 +48,13 @@ def _check(context: Context, setting: Setting, key: str) -> None:
             findings.refuse(setting, "Covey does not know what to make of this key; leave it out")
         case None:
             pass
+
+
+def _written(context: Context, setting: Setting) -> bool:
+    """False for the `restart` of a dependency that a link implies."""
+    match setting.path:
+        case ("services", str(service), "depends_on", name, "restart"):
+            links = context.root["services"][service]["links"]
+            return all(link.text.partition(":")[0] != name for link in links)
+        case _:
+            return True

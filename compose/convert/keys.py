@@ -85,7 +85,7 @@ _SERVICE: dict[str, Treatment] = {
     **_under("pre_start.", {"command image user working_dir environment per_replica": _MAPPED}),
     "pre_start.privileged": Refused("a step has the service's privileges; set privileged there"),
     "depends_on.*.condition depends_on.*.required": _MAPPED,
-    "depends_on.*.restart": _NO_LOSS,
+    "depends_on.*.restart": Ignored("a service is not restarted when its dependency is updated"),
     **_under("healthcheck.", {"test disable interval timeout retries start_period": _MAPPED}),
     "healthcheck.start_interval": _NO_LOSS,
     **_under("ports.", {"target published host_ip protocol mode name": _MAPPED}),
@@ -171,6 +171,7 @@ KEYS: dict[str, Treatment] = {
         },
     ),
     **_under("volumes.*.", {"name external driver driver_opts": _MAPPED, "labels": _NO_LOSS}),
+    "volumes.*.spec": Refused("Covey has no cluster volumes; leave it out for one on one node"),
     **_under(
         "secrets.*.",
         {

@@ -7,7 +7,7 @@ from covey.compose.convert.context import EXTENSION, Context, Workload
 from covey.compose.convert.jobs import COMPLETED, restart_of
 from covey.compose.convert.setting import Setting
 from covey.compose.convert.templates import verbatim
-from covey.schemas.errors import quoted
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.limits import MAX_REPLICAS, MAX_RETRIES
 from covey.schemas.manifest.models.policies import UpdatePolicy
 from covey.schemas.units import format_duration
@@ -39,6 +39,12 @@ def add_count(context: Context, workload: Workload) -> None:
 
 
 def add_lifecycle(context: Context, workload: Workload) -> None:
+    when, _ = restart_of(workload.service)
+    if when.text not in ("", "no", "on-failure", "always", "unless-stopped"):
+        known = "no, always, unless-stopped" if when.key == "restart" else "none, any"
+        context.findings.refuse(
+            when, f"unknown value {quoted(when.text)}; use {known} or on-failure"
+        )
     if workload.is_job:
         _add_retries(context, workload)
     else:
@@ -128,10 +134,12 @@ def _add_update(context: Context, workload: Workload, starting: timedelta) -> No
         )
     else:
         draft.put_if("update.order", config["order"])
-    if action := config["failure_action"]:
-        draft.put(
-            "update.onFailure", action.holding(_FAILURE_ACTIONS.get(action.text, action.text))
-        )
+    action = config["failure_action"]
+    if action and action.text not in _FAILURE_ACTIONS:
+        advice = suggest(action.text, _FAILURE_ACTIONS)
+        context.findings.refuse(action, f"unknown value {quoted(action.text)}; {advice}")
+    elif action:
+        draft.put("update.onFailure", action.holding(_FAILURE_ACTIONS[action.text]))
     if action.text == "continue":
         context.findings.note(action, "an update that fails is halted, and does not go on")
     usual = UpdatePolicy().deadline

@@ -43,8 +43,8 @@ class Names:
         if holder != thing:
             self._findings.refuse(
                 at,
-                f"this and {spelt(first.path)} would both be called {quoted(name)}, since Covey's "
-                "names have only lower-case letters, digits and hyphens; rename one of them",
+                f"this and {spelt(first.path)} would both be called {quoted(name)} in Covey; "
+                "rename one of them",
             )
         return name
 

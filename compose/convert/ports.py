@@ -1,5 +1,6 @@
 """Published ports. Each is named after the container's port, so its name outlasts an edit."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -43,9 +44,8 @@ def container_ports(service: Setting) -> dict[tuple[int, str], Setting]:
     """By number and protocol, each port that `ports` or `expose` says the container listens on."""
     found = {(each["target"].value, _protocol(each)): each for each in service["ports"]}
     for entry in service["expose"]:
-        numbers, _, protocol = entry.text.partition("/")
-        first, _, last = numbers.partition("-")
-        if first.isdecimal() and (last or first).isdecimal():
+        if exposed := re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?(?:/(\w+))?", entry.text):
+            first, last, protocol = exposed.groups("")
             for number in range(int(first), int(last or first) + 1)[: MAX_PORTS + 1]:
                 found.setdefault((number, protocol.lower() or "tcp"), entry)
     return dict(sorted(item for item in found.items() if item[0][0]))

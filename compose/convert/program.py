@@ -73,8 +73,9 @@ def _add_image(context: Context, workload: Workload) -> None:
         context.findings.ignore(service["build"], "its image is run; add --build to build it")
     if pull == "always" and policy.text != "always":
         context.findings.note(policy, "the image is pulled each time that a task starts")
-    # A service with no image has been refused. It stays a container, so that this is said once.
-    workload.draft.put("task.image", image.holding(image.value or "missing"))
+    if not image and (service["build"].given or not service[EXTENSION]):
+        image = image.holding("refused")  # Or each of its container's fields would be a problem.
+    workload.draft.put_if("task.image", image)
     workload.draft.put("task.pull", policy.holding(pull))
 
 

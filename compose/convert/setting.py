@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from covey.schemas.manifest.rules import Path, Scope
-from covey.schemas.units import parse_duration
+from covey.schemas.units import MAX_DURATION, parse_duration
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ class Setting:
 
     @property
     def duration(self) -> timedelta:
-        """Zero if it is left out. The loader has checked it, so what fails here is below 1ms."""
+        """Zero if it is left out. Any other is brought within Covey's range."""
         try:
             return parse_duration(self.value or 0)
         except ValueError:
-            return timedelta(milliseconds=1)
+            return MAX_DURATION if "h" in self.text else timedelta(milliseconds=1)
 
     @property
     def is_mapping(self) -> bool:

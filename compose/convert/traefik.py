@@ -40,7 +40,15 @@ def traefik_labels(service: Setting) -> list[Setting]:
     return [found[key] for key in sorted(found)] if is_on else []
 
 
-def add_endpoints(context: Context, workload: Workload) -> None:
+def add_endpoints(context: Context) -> None:
+    everyones: _Parts = {}
+    for workload in context.workloads.values():
+        everyones |= _parts(traefik_labels(workload.service))
+    for workload in context.workloads.values():
+        _add_endpoints(context, workload, everyones)
+
+
+def _add_endpoints(context: Context, workload: Workload, everyones: _Parts) -> None:
     labels = traefik_labels(workload.service)
     if labels and workload.is_job:
         context.findings.ignore(labels[0], "a job gets no traffic")
@@ -51,9 +59,8 @@ def add_endpoints(context: Context, workload: Workload) -> None:
         endpoint = ("endpoints", f"traefik-{port_name(*target)}")
         workload.draft.put((*endpoint, "port"), _port(context, workload, target, labels[0]))
         workload.draft.append((*endpoint, "tags"), labels[0].holding("traefik.enable=true"))
-        for _, options in sorted(_with_middlewares(context, own, parts).items()):
-            for tag in _tags(options):
-                workload.draft.append((*endpoint, "tags"), tag)
+        for tag in _tags(_with_middlewares(context, own, everyones | parts)):
+            workload.draft.append((*endpoint, "tags"), tag)
         context.findings.note(
             labels[0],
             "Traefik's labels become an endpoint, which opens the port on the task's node; "
@@ -126,6 +133,8 @@ def _target(context: Context, workload: Workload, port: Setting, kind: str) -> _
         context.findings.refuse(port, f"{quoted(port.text)} is not a port's number")
     elif declared:
         return _Target(declared[0], protocol)  # The lowest, as Traefik chooses.
+    elif not _parts(traefik_labels(workload.service)):
+        context.findings.ignore(port, "no label gives Traefik a router or a port")
     else:
         advice = f"add the label traefik.{kind}.services.{workload.name}.{_PORT}"
         context.findings.refuse(port, f"Covey cannot tell which port Traefik should use; {advice}")
@@ -147,10 +156,8 @@ def _port(context: Context, workload: Workload, target: _Target, at: Setting) ->
     return at.holding(name)
 
 
-def _with_middlewares(context: Context, own: _Parts, local: _Parts) -> _Parts:
+def _with_middlewares(context: Context, own: _Parts, known: _Parts) -> _Parts:
     """In Docker a middleware serves every service. An endpoint needs its own copy."""
-    everyones = (_parts(traefik_labels(each.service)) for each in context.workloads.values())
-    known = {part: options for parts in (*everyones, local) for part, options in parts.items()}
     found, waiting = dict(own), list(own)
     while waiting:
         user = waiting.pop()
@@ -170,16 +177,20 @@ def _with_middlewares(context: Context, own: _Parts, local: _Parts) -> _Parts:
     return found
 
 
-def _tags(options: dict[str, Setting]) -> Iterator[Setting]:
-    for option, label in sorted(options.items()):
-        if option == "loadbalancer.sticky":  # Traefik 2.0's spelling.
-            yield label.holding(f"{label.key}.cookie={label.text}")
-        elif option != _PORT:
+def _tags(parts: _Parts) -> Iterator[Setting]:
+    """The endpoint gives the port, so no tag does."""
+    bare = {part for part, options in parts.items() if list(options) == [_PORT]}
+    for (protocol, _, _), options in sorted(parts.items()):
+        for option, label in sorted(options.items()):
             value = _OWN_PROVIDER.sub("", label.text) if option in _REFERENCES else label.text
-            yield label.holding(f"{label.key}={' '.join(value.splitlines()).strip()}")
-        elif len(options) == 1:
-            # The endpoint gives the port, but a router may name the service, so it must exist.
-            service = label.key[: -len(_PORT)]
-            exists = "passhostheader=true" if ".http." in service.lower() else None
-            if exists:
-                yield label.holding(f"{service}loadbalancer.{exists}")
+            if option == "loadbalancer.sticky":  # As Traefik 2.0 took it.
+                yield label.holding(f"{label.key}.cookie={value}")
+            elif option == _PORT and len(options) == 1 and protocol == "http":
+                # A default, which keeps the service there for whatever names it.
+                yield label.holding(f"{label.key[: -len(_PORT)]}loadbalancer.passhostheader=true")
+            elif (
+                option == "service" and protocol != "http" and (protocol, "services", value) in bare
+            ):
+                continue  # The router then uses the endpoint's addresses.
+            elif option != _PORT:
+                yield label.holding(f"{label.key}={' '.join(value.splitlines()).strip()}")

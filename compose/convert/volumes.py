@@ -57,11 +57,14 @@ class Volumes:
     def _add_named(self, workload: Workload, mount: Setting) -> None:
         volume = self._context.root["volumes"][mount["source"].text]
         driver, options, name = volume["driver"], volume["driver_opts"], volume["name"].text
+        only_size = [each.key for each in options.members()] == ["size"]
+        if only_size and driver.text in ("", "local"):
+            self._findings.ignore(options["size"], "a volume may fill its node's disk")
         if driver.text not in ("", "local"):
             self._findings.refuse(
                 driver, f"Covey has no volume plugins, such as {quoted(driver.text)}; {_INSTEAD}"
             )
-        elif options:
+        elif options and not only_size:
             self._add_with_options(workload, mount, options)
         elif has_template(name) and re.search(r"\.Task\.", name):
             self._add_own(workload, mount, self._names.claim(volume.key, volume.key, volume))
