@@ -23,17 +23,17 @@ def services_on(networks: Iterable[str], table: Table) -> set[str]:
     return {key for network in networks for key in table.joined.get(network, ())}
 
 
-def shared_names(networks: Iterable[str], table: Table) -> dict[str, str]:
+def shared_names(networks: Iterable[str], table: Table) -> dict[str, str | None]:
     """By each name and alias on these networks, its service's key.
 
-    A name that two services have is left out, since a newcomer could otherwise take it over.
+    A name that two services have gets None, since a newcomer could otherwise take it over.
     """
     holders = defaultdict[str, set[str]](set)
     for key in services_on(networks, table):
         for name in (key.partition("/")[2], *table.services[key].aliases):
             holders[name].add(key)
     return {
-        name: min(keys)
+        name: min(keys) if len(keys) == 1 else None
         for name, keys in sorted(holders.items())
-        if len(keys) == 1 and _CROSSES.fullmatch(name)
+        if _CROSSES.fullmatch(name)
     }

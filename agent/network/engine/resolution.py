@@ -66,13 +66,18 @@ class Resolver:
         return {**without(hosts, extra), **{name: [gateway] for name in to_node if gateway}}
 
     def _from_shared_networks(self, task: Attachment, hosts: Hosts) -> dict[str, list[str]]:
-        """The short names that neither the task nor anything in its namespace has."""
+        """The short names that neither the task nor anything in its namespace has.
+
+        An ambiguous one is refused, or the Engine's DNS could answer with a container's host name.
+        """
         if not (names := shared_names(networks_of(task, self._table), self._table)):
             return {}
         near = (own for server, own in self._names.items() if server.namespace == task.namespace)
         taken = {name.lower() for own in near for name in own} | {(task.hostname or "").lower()}
         return {
             name: list(hosts.get(full_name(name, Party.of(key).namespace), ()))
+            if key
+            else [REFUSED]
             for name, key in names.items()
             if name not in taken
         }

@@ -36,5 +36,6 @@ def listed_names(task: Attachment, table: Table, zone: Zone, services: Iterable[
         if SAFE_SHORT_NAME.fullmatch(short := name.removesuffix(own_domain)):
             hosts[short] = hosts[name]
     for short, key in shared_names(networks_of(task, table), table).items():
-        hosts.setdefault(short, hosts.get(full_name(short, key.partition("/")[0]), []))
+        if key:
+            hosts.setdefault(short, hosts.get(full_name(short, key.partition("/")[0]), []))
     return without(hosts, [task.hostname or "", *task.lookups.extra_hosts])

@@ -57,7 +57,7 @@ class SharedDomains:
         self, table: Table, networks: tuple[str, ...], namespaces: Set[str]
     ) -> dict[str, str]:
         """A search passes over a service that has no address yet, and must not find another."""
-        names = shared_names(networks, table)
+        names = {name: key for name, key in shared_names(networks, table).items() if key}
         for key in self._unaddressed:
             namespace, _, own = key.partition("/")
             if namespace in namespaces and (record := table.services.get(key)):

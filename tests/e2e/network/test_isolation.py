@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support.network.first_try import check_a_stack_connects_at_its_first_try
 from tests.support.network.runs import check_runs_connect_as_their_job_or_service
+from tests.support.network.shared import check_a_shared_network_joins_namespaces
 from tests.support.network.traffic import NO_SUCH_NAME, REFUSED, Flow, attempt, reach, resolve
 from tests.support.network.world import address_of, uids
 from tests.support.waiting import eventually
@@ -73,6 +75,15 @@ def test_allow_from_admits_exactly_what_it_lists_and_changes_in_place(world):
 
 def test_runs_connect_as_their_job_or_service(world):
     check_runs_connect_as_their_job_or_service(world, "glibc", "peer serve 80", "peer ask $host 80")
+
+
+def test_a_shared_network_joins_namespaces(world):
+    check_a_shared_network_joins_namespaces(world, {"image": "glibc"}, "peer ask $host 80")
+
+
+def test_a_stack_connects_at_its_first_try(world):
+    commands = "exec peer serve 80", "peer ask $host 80", "peer resolve $host"
+    check_a_stack_connects_at_its_first_try(world, {"image": "musl"}, *commands)
 
 
 def test_an_alias_changes_in_place(world):

@@ -24,8 +24,8 @@ class Scene:
         self.table, self.network = Table(), Network("id", "name", SUBNET)
         self.snapshot = Snapshot({frozenset({"a/*"}): self.network})
 
-    def service(self, key, allow_from=("a/*",), aliases=()):
-        record = ServiceRecord(allow_from=allow_from, aliases=aliases)
+    def service(self, key, allow_from=("a/*",), **fields):
+        record = ServiceRecord(allow_from=allow_from, **fields)
         self.table.apply(TableChange(services={key: record}), Changed())
 
     def task(self, key, slot, *, ready=True, **fields):
@@ -126,3 +126,26 @@ def test_no_name_of_a_service_leads_to_its_hook(scene):
     real = scene.task("a/db", 1)
     hosts = scene.hosts("hook", service="a/db", hostname="db-before-1", client_only=True)
     assert hosts["db"] == hosts["tasks.db"] == hosts["db-1"] == [real]
+
+
+def test_a_shared_networks_names_come_last_and_an_ambiguous_one_leads_nowhere(scene):
+    joined = {"allow_from": (), "networks": ("front",)}
+    scene.service("a/web", **joined)
+    scene.service("a/vault", allow_from=())
+    aliases = ("shop_app", "vault", "web-1", "example.com", "ip6-localhost")
+    scene.service("b/app", aliases=aliases, **joined)
+    before, app = scene.hosts(), scene.task("b/app", 1)
+    hosts = scene.hosts()
+    assert hosts["app"] == hosts["shop_app"] == before["app"] == [app]
+    assert hosts["vault"] == [REFUSED] and hosts["web-1"] != [app]
+    assert not {"example.com", "tasks.app", "app-1", "ip6-localhost"} & hosts.keys()
+    assert "app" not in scene.hosts("vault-1", service="a/vault")
+    scene.service("c/other", aliases=("app",), **joined)
+    assert scene.hosts()["app"] == [REFUSED] and scene.hosts()["app.b.covey"] == [app]
+
+
+def test_a_global_services_first_task_is_where_its_name_led(scene):
+    scene.service("a/logs")
+    early = scene.hosts()["logs"]
+    first, second = (scene.task("a/logs", node) for node in ("node-2", "node-1"))
+    assert early == [first] != [second]

@@ -3,6 +3,7 @@
 import itertools
 import random
 
+from covey.agent.network.base import Attachment
 from covey.agent.network.engine.topology import Party, Topology, is_home, network_name
 from covey.schemas.network import ServiceRecord
 
@@ -17,7 +18,16 @@ def some_record(rng, key):
     clients = [*KEYS, *JOBS, *(f"{each}/*" for each in NAMESPACES)]
     entries = rng.sample(clients, rng.choice([0, 0, 1, 3]))
     own = [Party.of(key).everyone] * rng.randrange(2)
-    return ServiceRecord(allow_from=(*own, *entries))
+    return ServiceRecord(allow_from=(*own, *entries), networks=some_networks(rng))
+
+
+def some_networks(rng):
+    return tuple(sorted(rng.sample(["front", "back"], rng.choice([0, 0, 0, 1, 2]))))
+
+
+def job_task(key, networks):
+    fields = {"namespace": key[0], "service": key, "networks": networks}
+    return Attachment(uid=key, backend="engine", **fields)
 
 
 def topology_of(**allowed):
@@ -33,7 +43,10 @@ def test_a_task_reaches_exactly_those_that_accept_it_whatever_came_before():
     for _ in range(300):
         key = rng.choice(KEYS)
         services[key] = some_record(rng, key)
-        topology = Topology(services)
+        jobs = [job_task(job, some_networks(rng)) for job in JOBS]
+        topology = Topology(services, jobs)
+        networks = {key: set(record.networks) for key, record in services.items()}
+        networks |= {None: set(), **{job.service: set(job.networks) for job in jobs}}
         for party in PARTIES:
             joined[party] |= set(topology.segments(party))
         for party in rng.sample(PARTIES, len(PARTIES)):
@@ -43,11 +56,13 @@ def test_a_task_reaches_exactly_those_that_accept_it_whatever_came_before():
                     joined[party].remove(segment)
         for one, other in itertools.combinations(PARTIES, 2):
             related = topology.accepts(one, other) or topology.accepts(other, one)
+            related |= bool(networks[one.service] & networks[other.service])
             assert bool(joined[one] & joined[other]) == related, (one, other, services)
         for client, server in itertools.product(PARTIES, repeat=2):
             ways = {s for s in joined[client] & joined[server] if topology.admits(server, s)}
-            if topology.accepts(server, client):
-                assert topology.link(client, server) in ways, (client, server, services)
+            shared = networks[client.service] & networks[server.service]
+            if topology.accepts(server, client) or shared:
+                assert topology.route(client, server) in ways, (client, server, services)
             else:
                 assert not ways, (client, server, services)
         assert all(is_home(topology.segments(party)[0]) for party in PARTIES)
@@ -86,3 +101,11 @@ def test_a_network_is_needed_while_a_service_would_join_it():
 def test_names_tell_clusters_and_look_alikes_apart():
     segments = [frozenset({"a-b/c", "d/e"}), frozenset({"a/b-c", "d/e"}), frozenset({"a/*"})]
     assert len({network_name(scope, each) for scope in "12" for each in segments}) == 6
+
+
+def test_a_shared_network_is_one_of_the_engines_however_many_join_it():
+    records = (ServiceRecord(allow_from=(f"{key[0]}/*",), networks=("front",)) for key in KEYS)
+    topology = Topology(dict(zip(KEYS, records, strict=True)))
+    [shared] = {s for key in KEYS for s in topology.segments(Party.of(key)) if not is_home(s)}
+    assert topology.is_needed(shared) and not topology_of(a_x=()).is_needed(shared)
+    assert not any(topology.needs_firewall(Party.of(key)) for key in KEYS)
