@@ -21,7 +21,6 @@ from covey.schemas.names import check_name
 from covey.schemas.objects.kind_info import AnyManifest
 
 _Named = list[tuple[str, bytes]]
-_EMPTY_IN_COMPOSE = "a config in its place, or set it with `covey secret set --allow-empty`"
 
 
 @dataclass(frozen=True)
@@ -137,8 +136,8 @@ def _from_compose(
     from covey.cli.inputs import compose  # Manifests alone need not load the converter.
 
     project = compose.load_project(files, flags, variables)
-    if not (name := compose.stack_name(project, flags)):
-        problems = [*problems, compose.nameless(files[0][0])]
+    name = compose.stack_name(project, flags)
+    problems = [*problems, *compose.name_problems(project, flags, files[0][0])]
     stack = name or "stack"
     namespace = namespace or stack
     # The files' own problems are worth hearing of even if the cluster cannot be asked.
@@ -149,20 +148,15 @@ def _from_compose(
         unasked = error
     converted = compose.convert_project(project, flags, stack, namespace, remembered)
     conversion = converted.conversion
-
-    def values_of(manifests: Sequence[AnyManifest]) -> tuple[list[AnyManifest], list[Problem]]:
-        return with_values(manifests, lambda _: Path(), project.variables, _EMPTY_IN_COMPOSE)
-
-    filled, unread = values_of(conversion.manifests)
-    problems = [*problems, *conversion.problems, *map(conversion.locate, unread)]
-    beside = _from_native(read_native(native, namespace, variables, problems), variables)
+    filled, found = compose.with_their_values(conversion, project)
+    beside = _from_native(read_native(native, namespace, variables, problems + found), variables)
     if unasked:
         raise unasked
     if flags.build:
         conversion = compose.with_builds(converted, flags, push=push).conversion
-        filled, unread = values_of(conversion.manifests)
-        if problems := [*conversion.problems, *map(conversion.locate, unread)]:
-            raise InvalidManifest(problems)
+        filled, found = compose.with_their_values(conversion, project)
+        if found:
+            raise InvalidManifest(found)
 
     def locate(problem: Problem) -> Problem:
         if problem.document is None or problem.document < len(filled):

@@ -5,11 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.inputs.flags import FileFlags, NamingFlags, pairs
+from covey.cli.inputs.values import with_values
 from covey.client import NotFound
 from covey.compose.convert.converter import Choices, Conversion, bind_key, convert
 from covey.compose.convert.names import normalised
@@ -17,11 +20,14 @@ from covey.compose.load.loader import load
 from covey.compose.project import Project
 from covey.schemas import Stack
 from covey.schemas.errors import quoted, suggest
-from covey.schemas.manifest.problems import Problem
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.reader.documents import check_manifests
+from covey.schemas.objects.kind_info import AnyManifest
 
 _BIND_CHOICES = ("copy", "volume", "host")
 _BIND = "bind:"
 """Starts the key of a `--bind` in a stack's `choices`."""
+_ALLOW_EMPTY = "`external: true`, and set it with `covey secret set --allow-empty`"
 
 
 class Converted(NamedTuple):
@@ -51,9 +57,28 @@ def stack_name(project: Project, flags: NamingFlags) -> str | None:
     return name and normalised(name)
 
 
-def nameless(file: str) -> Problem:
+def name_problems(project: Project, flags: NamingFlags, file: str) -> list[Problem]:
+    """With a variable missing, `name` may have become that of another stack."""
+    if flags.stack:
+        return []
+    if unset := [each for each in project.warnings if each.path == "name"]:
+        message = "has a variable that is not set; set it, or add --stack NAME"
+        return [replace(unset[0], message=message)]
     message = "the stack has no name; add --stack NAME, or `name: NAME` at the top of the file"
-    return Problem(file=file, message=message)
+    return [] if project.name else [Problem(file=file, message=message)]
+
+
+def with_their_values(
+    conversion: Conversion, project: Project
+) -> tuple[list[AnyManifest], list[Problem]]:
+    """The manifests, ready to send, and all problems. Values are read even if there are others."""
+    manifests = conversion.manifests
+    if conversion.problems:
+        contents = takewhile(lambda d: d["kind"] in ("Secret", "Config"), conversion.documents)
+        with suppress(InvalidManifest):
+            manifests = check_manifests(list(contents))
+    filled, unread = with_values(manifests, lambda _: Path(), project.variables, _ALLOW_EMPTY)
+    return filled, [*conversion.problems, *map(conversion.locate, unread)]
 
 
 def remembered_binds(

@@ -27,15 +27,9 @@ def named_in(sources: Sequence[str], namespace: str | None, flags: NamingFlags) 
     from covey.cli.inputs import compose
 
     project = compose.load_project(found, flags, variables)
-    name = compose.stack_name(project, flags)
-    # With a variable missing, the name may be another stack's.
-    doubts = (
-        []
-        if flags.stack
-        else [each for each in (*project.problems, *project.warnings) if each.path == "name"]
-    )
-    if problems := [*files.problems, *doubts]:
+    # Other problems do not matter, since the files may have changed since they were applied.
+    unread = [] if flags.stack else [each for each in project.problems if each.path == "name"]
+    if problems := files.problems + (unread or compose.name_problems(project, flags, found[0][0])):
         raise InvalidManifest(problems)
-    if not name:
-        raise InvalidManifest([compose.nameless(found[0][0])])
+    name = compose.stack_name(project, flags) or ""
     return Named(name, namespace or name)

@@ -1,0 +1,115 @@
+"""What the commands make of Compose files before they need a cluster."""
+
+from pathlib import Path
+
+import pytest
+
+from covey.cli.inputs.application import load_application
+from covey.cli.inputs.flags import FileFlags
+from tests.support.cli.command import job
+
+SHOP = """\
+name: My_Shop
+services:
+  web:
+    image: web:${TAG:-1}
+    environment: {TEMPLATE: "{{.Vars.X}}", NUMBER: "010", WORD: "no"}
+    secrets: [login, token]
+secrets:
+  login: {file: ./login.txt}
+  token: {environment: TOKEN}
+"""
+
+
+@pytest.fixture
+def shop(offline):
+    Path("app").mkdir()
+    files = {"shop.yaml": SHOP, "login.txt": "hunter2", ".env": "TOKEN=hunter3\n"}
+    for name, text in files.items():
+        Path("app", name).write_text(text)
+    return "app/shop.yaml"
+
+
+def load(*files, namespace=None, **flags):
+    return load_application(files, namespace, FileFlags(**flags), None, prune=False, push=False)
+
+
+def test_what_convert_prints_is_what_apply_sends_and_has_no_secret(offline, shop):
+    for flags in ((), ("-o", "json")):
+        result = offline("convert", "-f", shop, *flags)
+        assert (result.code, "hunter" in result.out) == (0, False)
+        Path("converted").write_text(result.out)
+        assert load("converted", var_file=["app/.env"]).manifests == load(shop).manifests
+
+
+def test_the_name_comes_from_the_flag_or_the_file_and_is_the_namespace(offline, shop):
+    def place(**flags):
+        found = load(shop, **flags)
+        return found.stack, {each.metadata.namespace for each in found.manifests}
+
+    assert place() == ("my-shop", {"my-shop"})
+    assert place(stack="live") == ("live", {"live"})
+    assert place(namespace="team") == ("my-shop", {"team"})
+    Path(shop).write_text(SHOP.partition("\n")[2])
+    for verb in ("apply", "plan", "delete"):
+        result = offline(verb, "-f", shop)
+        assert (result.code, "the stack has no name; add --stack" in result.err) == (1, True)
+
+
+def test_a_name_with_a_missing_variable_names_no_stack(offline, shop):
+    Path(shop).write_text(SHOP.replace("My_Shop", "shop${SUFFIX}"))
+    for verb in ("apply", "delete"):
+        result = offline(verb, "-f", shop)
+        assert (result.code, "name: has a variable that is not set" in result.err) == (1, True)
+
+
+def test_manifests_beside_a_compose_file_join_its_stack(shop):
+    Path("seed.json").write_text(job())
+    found = load(shop, "seed.json", var=["TAG=7"])
+    assert found.manifests[-1].metadata.key == "my-shop/seed"
+    assert found.manifests[-2].spec.task.image == "web:7"
+
+
+def test_all_problems_come_at_once_and_without_a_cluster(offline, shop):
+    Path("app/login.txt").unlink()
+    Path(shop).write_text(
+        SHOP.replace("    secrets: [", "    imgae: x\n    volumes: [.:/src]\n    secrets: [")
+    )
+    Path("seed.json").write_text(job(cuont=2))
+    result = offline("apply", "-f", shop, "-f", "seed.json")
+    places = [line.split(": ")[:2] for line in result.err.splitlines()]
+    assert (result.code, places) == (
+        1,
+        [
+            ["app/shop.yaml:6", "services.web.imgae"],
+            ["app/shop.yaml:7", "services.web.volumes[0]"],
+            ["app/shop.yaml:10", "secrets.login.file"],
+            ["seed.json:1", "spec.cuont"],
+        ],
+    )
+
+
+def test_a_directory_of_several_compose_files_has_no_order(offline, shop):
+    assert load("app").stack == "my-shop"
+    Path("app/live.yaml").write_text("services: {web: {image: web}}")
+    result = offline("apply", "-f", "app")
+    assert (result.code, "name each that you mean" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("app/shop.yaml --bind data=keep", "use copy, volume or host"),
+        ("app/shop.yaml --bind data=copy", 'no service binds the relative path "data"'),
+        ("app/shop.yaml --image web", "--image takes SERVICE=REF"),
+        ("app/shop.yaml --registry localhost:5000", "add --build"),
+        ("app/shop.yaml --if-generation 1", "not with a stack"),
+        ("seed.json --prune", "add --stack NAME"),
+        ("seed.json --env-file app/.env", "manifests take --var-file"),
+        ("seed.json --stack My_Shop", "not a valid name"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(offline, shop, arguments, message):
+    Path("seed.json").write_text(job())
+    result = offline("apply", "-f", *arguments.split())
+    assert (result.code, message in result.err) == (2, True), result
