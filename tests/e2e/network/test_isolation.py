@@ -94,3 +94,34 @@ def test_an_alias_changes_in_place(world):
     reach(web, "new")
     eventually(lambda: attempt(web, "old") == NO_SUCH_NAME)  # Additions go before removals.
     assert uids(world.tasks("db")) == uids(tasks)
+
+
+def test_sysctls_pid_1_and_a_terminal_on_the_mesh(world):
+    sysctls = {"net.core.somaxconn": 77, "net.ipv4.conf.default.rp_filter": 2, "kernel.msgmax": 444}
+    files = "/proc/sys/net/core/somaxconn /proc/sys/net/ipv4/conf/eth0/rp_filter"
+    report = f"echo $(cat {files} /proc/sys/kernel/msgmax)"
+    task = {
+        "command": ["sh", "-c", f"echo $$ $(tty) $({report}); exec peer serve 80"],
+        "sysctls": sysctls | {"net.ipv4.ip_forward": 1, "net.ipv4.ip_nonlocal_bind": 1},
+        "initProcess": False,
+        "tty": True,
+        "tmpfs": "/tmp",
+        "stop": {"grace": "0s"},
+        "init": [{"name": "step", "command": ["sh", "-c", report]}],
+        "sidecars": {"side": {"image": "glibc", "command": f"{report}; exec sleep 600"}},
+    }
+    world.deploy("db", task={"network": {"allowFrom": ["friend"]}}, wait=False)
+    world.deploy("friend", task={"pid": "host"}, wait=False)
+    [web] = world.deploy("web", task=task)
+
+    def logs(*flags):
+        return world.covey("logs", "web", *flags).stdout
+
+    eventually(lambda: "1 /dev/pts/0 77 2 444\n" in logs())
+    eventually(lambda: "77 2 444\n" in logs("--sidecar", "side"))
+    assert "77 2 444\n" in logs("--sidecar", "step")
+
+    [db], [friend] = world.wait_healthy("db"), world.wait_healthy("friend")
+    reach(world.container(friend), "web")
+    reach(world.container(friend), address_of(db))
+    assert attempt(world.container(web), address_of(db)) == REFUSED
