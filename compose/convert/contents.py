@@ -1,5 +1,6 @@
 """Secrets and configs: those that the files declare, and those made of bound files."""
 
+import os
 import posixpath
 from pathlib import Path
 from typing import Any, Literal
@@ -38,7 +39,7 @@ class Contents:
             for entry in workload.service[section]:
                 declared = self._context.root[section][entry["source"].text]
                 target = posixpath.join(directory, (entry["target"] or entry["source"]).text)
-                is_directory = bool(declared["file"]) and Path(declared["file"].text).is_dir()
+                is_directory = os.path.isdir(declared["file"].text)
                 use = {
                     "name": self._declare(kind, declared, is_directory),
                     "directory" if is_directory else "file": target,
@@ -52,7 +53,7 @@ class Contents:
         name = self._names["Secret"].claim(wanted, source.text, source)
         if draft := self._new("Secret", name, source):
             draft.advice = advice
-            is_directory = Path(source.text).is_dir()
+            is_directory = os.path.isdir(source.text)
             draft.put("directory" if is_directory else "file", source)
             draft.put("allowEmpty", source.holding(True))
             self._check_size(source, advice)
@@ -81,7 +82,7 @@ class Contents:
     def _check_size(self, source: Setting, advice: str) -> None:
         """A directory's size is known only once it is packed."""
         path = Path(source.text)
-        if path.is_file() and path.stat().st_size > MAX_VALUE_BYTES:
+        if os.path.isfile(path) and path.stat().st_size > MAX_VALUE_BYTES:
             limit = describe_size(MAX_VALUE_BYTES)
             self._context.findings.refuse(
                 source, f"{path.name} is larger than the limit of {limit} for an upload; {advice}"

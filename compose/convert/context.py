@@ -30,6 +30,8 @@ class Choices:
     """By Compose service: the reference that --image gives."""
     built: Mapping[str, str] = field(default_factory=dict[str, str])
     """By Compose service: the reference that --build made."""
+    staying: Mapping[str, set[str]] = field(default_factory=dict[str, set[str]])
+    """By each member that stays deployed though it is not converted: those that it may reach."""
 
 
 @dataclass(frozen=True)

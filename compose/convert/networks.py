@@ -20,7 +20,7 @@ def add_networks(context: Context) -> None:
     for key, names in networks.items():
         for name in names:
             members[name].add(context.workloads[key].name)
-    everyone = set[str]().union(*members.values())
+    everyone, staying = set[str]().union(*members.values()), context.choices.staying
     for name in members.keys() - {_DEFAULT_BRIDGE}:
         _check_network(context, context.root["networks"][name])
     for key, workload in context.workloads.items():
@@ -28,7 +28,9 @@ def add_networks(context: Context) -> None:
         clients = set[str]().union(*(members[name] for name in networks[key]))
         if not networks[key]:
             clients = everyone  # Its ports are open on its node.
-        if not workload.is_job and (clients != everyone or not context.owns_namespace):
+        clients = clients | {name for name in staying if workload.name in staying[name]}
+        open_to_all = clients == everyone | staying.keys() and context.owns_namespace
+        if not (workload.is_job or open_to_all):
             allowed = sorted(clients - {workload.name})
             workload.draft.put("task.network.allowFrom", at.holding(allowed))
         joined = {_shared_name(context, name) for name in networks[key]}
@@ -64,7 +66,16 @@ def _networks_of(context: Context, workload: Workload) -> list[str]:
         )
     elif mode:
         context.findings.refuse(mode, "must be host or bridge; or list the network under networks")
-    for attachment in service["networks"].members():
+    attachments = service["networks"].members()
+    if attachments and all(context.root["networks"][each.key]["internal"] for each in attachments):
+        for port in service["ports"]:
+            if not port["host_ip"].text.startswith(("127.", "::1")):
+                context.findings.refuse(
+                    port,
+                    "Compose opens no port of a service whose networks are all internal, and Covey "
+                    "would; remove the port, or add a network that is not internal",
+                )
+    for attachment in attachments:
         for address in (attachment["ipv4_address"], attachment["ipv6_address"]):
             if address and context.mentions(address.text):
                 context.findings.refuse(
@@ -74,7 +85,7 @@ def _networks_of(context: Context, workload: Workload) -> list[str]:
                 )
             elif address:
                 context.findings.ignore(address, "Covey gives out addresses; connect by name")
-    return [each.key for each in service["networks"].members()] or ["default"]
+    return [each.key for each in attachments] or ["default"]
 
 
 def _shared_name(context: Context, key: str) -> str | None:

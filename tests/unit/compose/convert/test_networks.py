@@ -26,6 +26,15 @@ def test_only_those_that_share_a_network_may_connect():
     }
 
 
+def test_a_member_that_stays_is_neither_cut_off_nor_let_in():
+    found = networks(TIERS, staying={"worker": {"db", "web"}})
+    assert found["db"] == {"allowFrom": ["seed", "web", "worker"]}
+    assert (found["proxy"], found["web"]) == ({"allowFrom": ["web"]}, None)
+    without_proxy = TIERS.replace("proxy: {image: x, networks: [front]}", "")
+    assert networks(without_proxy)["db"] is None
+    assert networks(without_proxy, staying={"proxy": {"web"}})["db"] == networks(TIERS)["db"]
+
+
 def test_in_another_namespace_no_service_is_open_to_all():
     assert networks(TIERS, namespace="prod")["web"] == {"allowFrom": ["db", "proxy", "seed"]}
     assert web("", namespace="prod")["task"]["network"] == {"allowFrom": []}
@@ -40,6 +49,11 @@ def test_networks_that_other_stacks_can_name_are_joined():
 def test_an_internal_network_is_announced_as_open_outwards():
     (notice,) = notices(one_service("networks: [n]", "networks: {n: {internal: true}}"))
     assert "connecting out" in notice
+
+
+def test_a_port_that_an_internal_network_keeps_closed_is_not_opened():
+    text = one_service("networks: [n], ports: ['5432:5432']", "networks: {n: {internal: true}}")
+    assert "all internal" in refusal(text)
 
 
 def test_a_network_that_limits_where_ports_open_is_refused():
