@@ -99,7 +99,7 @@ def _name(
     findings: Findings,
 ) -> str | None:
     """It is needed before the files are read, since their values may name it."""
-    name = variables.get(_NAME_VARIABLE)
+    name, origin = variables.get(_NAME_VARIABLE, ""), Origin(_NAME_VARIABLE, None)
     written = [
         (file, node)
         for file, raw in files
@@ -109,8 +109,12 @@ def _name(
     if written and not name:
         file, node = written[-1]
         data = interpolate(node, file, variables, findings, ("name",)).data
-        name = data if isinstance(data, str) else None
-    return re.sub("[^a-z0-9_-]", "", (name or "").lower()).lstrip("_-") or None
+        name, origin = data if isinstance(data, str) else "", Origin(file, node.line)
+    kept = re.sub("[^a-z0-9_-]", "", name.lower()).lstrip("_-")
+    if kept != name.lower():
+        message = "only a-z, 0-9, - and _ count in a project's name, so the rest is left out"
+        findings.warn(origin, ("name",), message)
+    return kept or None
 
 
 def _remove_inactive(project: Value, chosen: Collection[str]) -> dict[str, Value]:

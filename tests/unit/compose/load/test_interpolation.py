@@ -104,3 +104,9 @@ def test_the_name_is_a_variable_too(flag, environment, expected):
 
 def test_the_directory_gives_no_name():
     assert load_texts("services: {web: {image: web}}").name is None
+
+
+def test_a_name_that_loses_characters_gets_a_warning():
+    project = load_texts("name: My.Shop")
+    assert project.name == "myshop"
+    assert str(project.warnings[0]).startswith("1.yaml:1: name: only a-z")
