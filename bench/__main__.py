@@ -14,6 +14,7 @@ from bench.isolation import Case, isolated
 from bench.network import changes, containers, traffic
 from bench.nomad import cases as nomad
 from bench.options import Options
+from bench.stacks import cases as stacks
 
 
 def _nomad(case: Case) -> Case:
@@ -34,8 +35,10 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "batch": (jobs.short_tasks, _nomad(nomad.short_tasks)),
     "one-off": (jobs.one_off, None),
     "schedules": (jobs.schedules, None),
-    "containers": (containers.many_containers, None),  # These two take turns with their peer.
+    "containers": (containers.many_containers, None),  # These three take turns with their peer.
     "traffic": (traffic.across_nodes, None),
+    "stack": (stacks.first_deployment, None),
+    "unchanged": (stacks.unchanged, None),
     "ready": (changes.ready_to_traffic, None),
     "change": (changes.one_change, None),
     "room": (cases.freed_memory_to_started, None),

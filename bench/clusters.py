@@ -58,8 +58,11 @@ def simulated_fleet(
 
 def compiled(cluster: Cluster) -> dict[str, str]:
     """The command's environment, with the bytecode that a package has and a checkout may lack."""
-    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{cluster.directory}/pyc"}
-    return cluster.cli_env | cache
+    return cluster.cli_env | bytecode_in(cluster.directory)
+
+
+def bytecode_in(directory: Path) -> dict[str, str]:
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{directory}/pyc"}
 
 
 def pids(cluster: Cluster) -> dict[str, int]:

@@ -113,13 +113,19 @@ def covey(nodes: int, image: str = "glibc", *, encrypted: bool = True) -> Genera
 @contextmanager
 def swarm(nodes: int, patience: float, image: str = "glibc") -> Generator[Swarm]:
     with closing(Lan()) as lan:
-        machines = [DockerMachine(lan, f"swarm-{n}", f"192.0.2.{11 + n}") for n in range(nodes)]
-        for machine in machines:
-            machine.power_on().start_engine()
-        images.load(image, machines)
-        _filter_alike(*machines)
+        machines = engines(lan, "swarm", nodes, image)
         with closing(Swarm(machines, image, patience)) as side:
             yield side
+
+
+def engines(lan: Lan, name: str, count: int, image: str) -> list[DockerMachine]:
+    """Machines for a peer, each with an Engine that has the image."""
+    machines = [DockerMachine(lan, f"{name}-{n}", f"192.0.2.{11 + n}") for n in range(count)]
+    for machine in machines:
+        machine.power_on().start_engine()
+    images.load(image, machines)
+    _filter_alike(*machines)
+    return machines
 
 
 def _filter_alike(*nodes: Machine) -> None:

@@ -1,0 +1,1 @@
+"""A Compose file under Covey, Docker Compose and Docker Swarm."""
