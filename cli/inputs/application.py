@@ -70,7 +70,15 @@ def load_application(
     compose, native = by_format(files)
     if compose:
         return _from_compose(
-            compose, native, files.problems, namespace, flags, variables, region, push=push
+            compose,
+            native,
+            files.problems,
+            namespace,
+            flags,
+            variables,
+            region,
+            prune=prune,
+            push=push,
         )
     manifests = read_native(native, namespace, variables, files.problems)
     flags.refuse_those_for_compose()
@@ -130,6 +138,7 @@ def _from_compose(
     variables: Mapping[str, str],
     region: str | None,
     *,
+    prune: bool,
     push: bool,
 ) -> Application:
     """Manifests that are given beside the Compose files join their stack."""
@@ -152,8 +161,10 @@ def _from_compose(
     beside = _from_native(read_native(native, namespace, variables, problems + found), variables)
     if unasked:
         raise unasked
-    if flags.build:
-        conversion = compose.with_builds(converted, flags, push=push).conversion
+    final = compose.with_staying(converted, beside.manifests, region, prune=prune)
+    final = compose.with_builds(final, flags, push=push)
+    if final is not converted:
+        conversion = final.conversion
         filled, found = compose.with_their_values(conversion, project)
         if found:
             raise InvalidManifest(found)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.inputs.flags import FileFlags, NamingFlags, pairs
+from covey.cli.inputs.staying import staying_members
 from covey.cli.inputs.values import with_values
 from covey.client import NotFound
 from covey.compose.convert.converter import Choices, Conversion, bind_key, convert
@@ -113,6 +114,25 @@ def convert_project(
     if not conversion.problems and (unused := binds.keys() - conversion.binds.keys()):
         raise UsageError(f"--bind: no service binds the relative path {quoted(min(unused))}")
     return Converted(project, choices, conversion)
+
+
+def with_staying(
+    converted: Converted, beside: Sequence[AnyManifest], region: str | None, *, prune: bool
+) -> Converted:
+    """`beside` are the manifests that join the stack from other files."""
+    project, choices, conversion = converted
+    manifests = (*conversion.manifests, *beside)
+    staying = staying_members(
+        choices.stack,
+        choices.namespace,
+        region,
+        applied={each.metadata.name for each in manifests if each.kind in ("Service", "Job")},
+        only=conversion.inactive if prune else None,
+    )
+    if not staying:
+        return converted
+    choices = replace(choices, staying=staying)
+    return Converted(project, choices, convert(project, choices))
 
 
 def with_builds(converted: Converted, flags: FileFlags, *, push: bool) -> Converted:

@@ -22,7 +22,8 @@ secrets:
 
 
 @pytest.fixture
-def shop(offline):
+def shop(offline, monkeypatch):
+    monkeypatch.setattr("covey.cli.inputs.compose.staying_members", lambda *_, **__: {})
     Path("app").mkdir()
     files = {"shop.yaml": SHOP, "login.txt": "hunter2", ".env": "TOKEN=hunter3\n"}
     for name, text in files.items():
