@@ -2,11 +2,13 @@
 
 import os
 import posixpath
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from covey.compose.convert.context import Context, Workload
 from covey.compose.convert.draft import Draft
+from covey.compose.convert.keys import NO_TEMPLATES
 from covey.compose.convert.names import Names
 from covey.compose.convert.setting import Setting
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES
@@ -60,6 +62,8 @@ class Contents:
         return name
 
     def _declare(self, kind: Kind, declared: Setting, is_directory: bool) -> str:
+        if kind == "Config" and declared["template_driver"] and _may_be_template(declared):
+            self._context.findings.refuse(declared["template_driver"], NO_TEMPLATES)
         if declared["external"]:
             outside = declared["name"].text or declared.key
             return self._names[kind].claim(outside, ("external", outside), declared)
@@ -87,6 +91,17 @@ class Contents:
             self._context.findings.refuse(
                 source, f"{path.name} is larger than the limit of {limit} for an upload; {advice}"
             )
+
+
+def _may_be_template(config: Setting) -> bool:
+    """A text with no `{{` is the same whatever fills it in."""
+    if config["content"].given:
+        return "{{" in config["content"].text
+    with suppress(OSError):
+        if os.path.isfile(config["file"].text):
+            with open(config["file"].text, "rb") as file:
+                return b"{{" in file.read(MAX_VALUE_BYTES)
+    return True
 
 
 def _permissions(entry: Setting) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Conversion:
 
 
 def convert(project: Project, choices: Choices) -> Conversion:
-    """Bad input is reported in `problems`. Bound paths are looked at, but no file is read."""
+    """Bad input is reported in `problems`. No secret and no bound file is read."""
     context = Context(project, choices, Findings(project))
     check_keys(context)
     _add_workloads(context)

@@ -8,11 +8,12 @@ from covey.compose.convert.setting import Setting
 _PROVIDER_FLAG = re.compile(r"(?i)(?:^|\s)--(?:providers\.)?(?:docker|swarm)(?!=false)(?:[.=\s]|$)")
 _PROVIDER_VARIABLE = re.compile(r"(?i)TRAEFIK_PROVIDERS_(?:DOCKER|SWARM)")
 _SWARM_SETTING = re.compile(r"(?i)dockerswarm_sd_configs|tcp://[\w.-]+:237[56]\b")
+_READS_SWARM = re.compile(r"(?i)providers[._](?:swarm|docker[._]swarmmode)(?!=false)")
+_VERSION_1_FLAG = re.compile(r"(?i)(?:^|\s)--docker\b")
 _POLL_COVEY = (
-    "this Traefik reads its routes from Docker or Swarm, and would find none; remove those "
-    "settings and Docker's socket, and add --providers.http.endpoint=API/v1/discovery/traefik, "
-    "--providers.http.pollInterval=500ms and --providers.http.headers.Authorization='Bearer TOKEN'"
-    ", with Covey's URL and a viewer's token"
+    "remove those settings and Docker's socket, and add "
+    "--providers.http.endpoint=API/v1/discovery/traefik, --providers.http.pollInterval=500ms and "
+    "--providers.http.headers.Authorization='Bearer TOKEN', with Covey's URL and a viewer's token"
 )
 
 
@@ -20,7 +21,7 @@ def check_docker_api(context: Context, workload: Workload) -> None:
     service, findings = workload.service, context.findings
     sockets = [each for each in service["volumes"] if each["source"].text.endswith("docker.sock")]
     if "traefik" in image_name(service) and (provider := _provider(service, sockets)):
-        findings.refuse(provider[0], _POLL_COVEY)
+        _check_traefik(context, provider)
         return
     told = (*service["environment"].members(), *service["command"])
     for each in (*sockets, *(each for each in told if _SWARM_SETTING.search(each.text))):
@@ -37,6 +38,25 @@ def check_docker_api(context: Context, workload: Workload) -> None:
             "swarm-cronjob cannot start this; for Covey to, "
             f'add {EXTENSION}: {{schedule: {{cron: "MINUTE HOUR DAY MONTH WEEKDAY"}}}}',
         )
+
+
+def _check_traefik(context: Context, provider: list[Setting]) -> None:
+    """Docker's own provider can still route to a node's other containers. Swarm's finds nothing."""
+    findings = context.findings
+    if swarm := [each for each in provider if _READS_SWARM.search(f"{each.key}={each.text}")]:
+        message = f"this Traefik reads its routes from Swarm, and would find none; {_POLL_COVEY}"
+        findings.refuse(swarm[0], message)
+    elif any(_VERSION_1_FLAG.search(each.text) for each in provider):
+        findings.note(
+            provider[0],
+            "Traefik 1 cannot poll Covey, so it will route to none of your services; move to "
+            "Traefik 3, with --providers.http.endpoint=API/v1/discovery/traefik",
+        )
+    else:
+        message = (
+            "this Traefik reads its routes from Docker, and will route to none of your services"
+        )
+        findings.note(provider[0], f"{message}; {_POLL_COVEY}")
 
 
 def _provider(service: Setting, sockets: list[Setting]) -> list[Setting]:

@@ -141,7 +141,7 @@ _SERVICE: dict[str, Treatment] = {
         },
     ),
 }
-_TEMPLATE_DRIVER = Refused(
+NO_TEMPLATES = (
     "Covey fills in no templates in a file; write the values, or have the entrypoint fill them in"
 )
 
@@ -180,15 +180,14 @@ KEYS: dict[str, Treatment] = {
             "driver driver_opts": Refused(
                 "Covey has no secret plugins; store it with covey secret set, and mark it external"
             ),
-            "template_driver": _TEMPLATE_DRIVER,
+            "template_driver": Refused(NO_TEMPLATES),
         },
     ),
     **_under(
         "configs.*.",
         {
-            "file environment content external name": _MAPPED,
+            "file environment content external name template_driver": _MAPPED,
             "labels": _NO_LOSS,
-            "template_driver": _TEMPLATE_DRIVER,
         },
     ),
 }

@@ -70,9 +70,9 @@ def _add_endpoints(context: Context, workload: Workload, everyones: _Parts) -> N
 
 def _is_routed(context: Context, labels: list[Setting]) -> bool:
     if old := next((each for each in labels if _VERSION_1.match(each.key)), None):
-        context.findings.refuse(
+        context.findings.ignore(
             old,
-            "is a label of Traefik 1; write traefik.http.routers.NAME.rule and "
+            "Traefik 1's labels give no route; write traefik.http.routers.NAME.rule and "
             f"traefik.http.services.NAME.{_PORT} instead",
         )
         return False

@@ -32,7 +32,7 @@ def apply(covey, name, busybox_image):
             "image": busybox_image,
             "pull_policy": "never",
             "command": "sleep 600",
-            "deploy": {"update_config": {"monitor": "0s"}},
+            "x-covey": {"update": {"minHealthy": "0s"}},
         }
         whole = {key: {k: v for k, v in (usual | s).items() if v} for key, s in services.items()}
         Path("compose.yaml").write_text(json.dumps({"name": name, "services": whole} | top))

@@ -178,3 +178,12 @@ def test_swarms_templates_become_coveys(value, mode, expected):
 )
 def test_a_template_that_would_differ_is_refused(keys):
     assert "template" in refusal(one_service(keys))
+
+
+def test_a_template_driver_is_refused_only_if_there_is_a_template():
+    def text(content):
+        config = f"{{content: '{content}', template_driver: golang}}"
+        return f"services: {{web: {{image: a, configs: [c]}}}}\nconfigs: {{c: {config}}}"
+
+    assert "fills in no templates" in refusal(text("{{ env 1 }}"))
+    assert notices(text("plain")) == []

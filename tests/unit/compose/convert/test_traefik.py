@@ -56,21 +56,41 @@ def test_a_middleware_that_nothing_defines_stays_and_is_announced():
     assert any("login@file" in each for each in notices(one_service(keys)))
 
 
-def test_the_labels_of_traefik_1_are_refused():
-    assert "Traefik 1" in refusal(one_service(labelled("frontend.rule=Host:a", "port=80")))
+def test_the_labels_of_traefik_1_are_announced_and_give_no_endpoint():
+    keys = labelled("frontend.rule=Host:a", "port=80")
+    assert "endpoints" not in web(keys)
+    assert "Traefik 1's labels give no route" in notices(one_service(keys))[0]
+
+
+def traefik(keys):
+    return f"services: {{edge: {{image: traefik, {keys}}}}}"
 
 
 @pytest.mark.parametrize(
     "keys",
     [
         "command: --providers.swarm.endpoint=x",
+        "command: [--providers.docker, --providers.docker.swarmMode=true]",
+        "environment: {TRAEFIK_PROVIDERS_SWARM: 'true'}",
+    ],
+)
+def test_a_traefik_that_reads_swarm_is_refused_with_the_settings_that_replace_it(keys):
+    assert "--providers.http.endpoint=" in refusal(traefik(keys))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "command: --docker --docker.swarmMode",
+        "command: --providers.docker --providers.docker.swarmMode=false",
         "environment: {TRAEFIK_PROVIDERS_DOCKER: 'true'}",
         "volumes: ['/var/run/docker.sock:/s']",
     ],
 )
-def test_a_traefik_that_reads_docker_is_refused_with_the_settings_that_replace_it(keys):
-    text = f"services: {{edge: {{image: 'traefik:v3', {keys}}}}}"
-    assert "--providers.http.endpoint=" in refusal(text)
+def test_any_other_traefik_that_reads_docker_is_told_that_it_routes_nothing(keys):
+    (notice,) = notices(traefik(keys))
+    assert "route to none of your services" in notice
+    assert "--providers.http.endpoint=" in notice
 
 
 def test_another_tool_that_reads_docker_gets_a_notice():
