@@ -144,3 +144,14 @@ def test_the_command_line_shows_addresses(world):
     assert address_of(task) in world.covey("get", "tasks", "-o", "wide").stdout
     [stable] = eventually(lambda: resolve(world.container(task), "db"))
     assert stable in world.covey("describe", "service", "db").stdout
+
+
+def test_a_tasks_own_hosts_and_servers_are_its_sidecars_too(world):
+    lookups = {"dns": OUTSIDE, "extraHosts": {"node": "host-gateway"}, "readOnly": True}
+    side = {"image": "musl", "command": ["peer", "serve", "81"]}
+    [task] = world.deploy("web", "node-1", task=lookups | {"sidecars": {"side": side}})
+    world.deploy("db", "node-2")
+    for place in (world.container(task), world.container(task, "side")):
+        assert reach(place, "db").server == "db-1"
+        assert resolve(place, "node") == {world.node["node-1"].address}
+        assert f"nameserver {OUTSIDE}\n" in place.run("cat", "/etc/resolv.conf") + "\n"
