@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from covey.cli.kinds import object_label
 from covey.cli.output.text import say, service_label
 from covey.client import Client
 from covey.schemas import Job, Service, Task, Volume
@@ -41,7 +42,8 @@ async def say_volumes_left(
     client: Client, deleted: Service | Job, region: str | None = None
 ) -> None:
     name, namespace = deleted.metadata.name, deleted.metadata.namespace
-    label = service_label(namespace, name) + (f" in {region}" if region else "")
+    label = object_label(type(deleted).__name__, namespace, name)
+    label += f" in {region}" if region else ""
     release = "`covey delete volume` releases one"
     if isinstance(deleted, Service):
         listed = await client.list(Volume, namespace=namespace, service=name)
