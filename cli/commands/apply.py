@@ -1,6 +1,7 @@
 """`covey apply`."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -27,13 +28,15 @@ from covey.cli.output.stacks import stack_notes, warn_of_notices
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, Wait, run_waits
+from covey.cli.wait.loop import Deadline, Succeeded, Wait, run_waits
 from covey.cli.wait.run import until_succeeded
 from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
+from covey.cli.wait.unchanged import already_settled
 from covey.client import Client
 from covey.schemas import Job, JobManifest, JobSpec, Manifest, Run, ServiceSpec
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
+from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import format_duration
 
 
@@ -90,12 +93,16 @@ def apply(
             answer = await store(client)
             target = partial(WaitTarget, client, deadline=deadline, region=region)
             waits: list[Wait] = []
+            settled = {} if detach else await _settled(client, manifests, answer)
             for manifest, applied in zip(manifests, answer.items, strict=True):
                 label = object_label(applied.kind, applied.namespace, applied.name)
                 if isinstance(manifest, Manifest):
                     _report_service(label, manifest.spec, applied)
                     service = target(applied.namespace, applied.name, applied.uid)
-                    waits.append(partial(_wait, service, manifest.spec, applied))
+                    if result := settled.get(applied.uid):
+                        waits.append(partial(service.finish, result))
+                    else:
+                        waits.append(partial(_wait, service, manifest.spec, applied))
                 elif isinstance(manifest, JobManifest):
                     job = target(applied.namespace, applied.name, applied.uid, kind=Job)
                     _report_job(job, manifest.spec, applied)
@@ -156,6 +163,19 @@ def _fence_warning(spec: ServiceSpec) -> str | None:
         f"{format_duration(after)} stops its tasks, and a dead node's tasks are replaced only "
         f"after about {format_duration(after + spec.task.stop.grace)}"
     )
+
+
+async def _settled(
+    client: Client, manifests: Sequence[AnyManifest], answer: ApplyAnswer
+) -> dict[str, Succeeded]:
+    counts = {
+        applied.uid: manifest.spec.replicas
+        for manifest, applied in zip(manifests, answer.items, strict=True)
+        if isinstance(manifest, Manifest)
+        and applied.outcome is Outcome.UNCHANGED
+        and not (applied.deployment or applied.rollout or applied.retrying)
+    }
+    return await already_settled(client, answer.stack.namespace, counts) if answer.stack else {}
 
 
 async def _wait(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:

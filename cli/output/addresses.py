@@ -59,7 +59,7 @@ async def _unmatched(
 ) -> set[str]:
     """Those that match no service or job, if the token can tell. `coming` has more such keys."""
     unmatched = set[str]()
-    for namespace in {entry.partition("/")[0] for entry in entries}:
+    for namespace in {entry.partition("/")[0] for entry in set(entries).difference(coming)}:
         with suppress(Forbidden):
             stored: list[Service | Job] = [*await client.list(Service, namespace=namespace)]
             with suppress(NotFound):  # An API that awaits its upgrade has no jobs.

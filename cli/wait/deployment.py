@@ -133,7 +133,8 @@ class DeploymentWait:
         if last is None:
             deployment = await target.get(Deployment, name)
         else:
-            hold = hold if self._stalled else min(hold, loop.LINE_SECONDS)
+            still = self._stalled or last.deployment.held
+            hold = hold if still else min(hold, loop.LINE_SECONDS)
             deployment = await target.changed(last.deployment, hold)
         self.seen[name] = deployment
         try:

@@ -120,5 +120,8 @@ async def _surplus(target: WaitTarget, slots: int) -> list[Task]:
     tasks = await target.client.list(
         Task, namespace=target.namespace, service=target.name, finished=False
     )
-    own = (task for task in tasks if task.metadata.owner_uid == target.uid)
+    return surplus_of([task for task in tasks if task.metadata.owner_uid == target.uid], slots)
+
+
+def surplus_of(own: Sequence[Task], slots: int) -> list[Task]:
     return [task for task in own if not 0 < (task.spec.slot or 0) <= slots]
