@@ -46,14 +46,21 @@ def first_deployment(options: Options) -> Iterator[Figure]:
                     if turn:  # The first only warms up.
                         samples[who, ordered].append(sample)
     for ordered in (True, False):
-        row = f"A stack of {len(PARTS)} services {'with' if ordered else 'without'} depends_on"
-        for who in deployers:
-            unordered = ordered and who == SWARM
-            healthy, returned, cpu = zip(*samples[who, ordered and not unordered], strict=True)
-            note = "without depends_on, which it cannot honour" if unordered else ""
-            used = f"{amount(statistics.median(cpu))} of CPU in the daemons and containers"
-            yield median_of(f"{row}, all healthy", list(healthy), who, note or used)
-            yield median_of(f"{row}, reported healthy", list(returned), who, note)
+        yield from _figures(
+            {who: samples[who, ordered and who != SWARM] for who in deployers}, ordered
+        )
+
+
+def _figures(samples: dict[str, list[Sample]], ordered: bool) -> Iterator[Figure]:
+    row = f"A stack of {len(PARTS)} services {'with' if ordered else 'without'} depends_on"
+    caveats = {SWARM: "without depends_on, which it cannot honour"} if ordered else {}
+    for who, own in samples.items():
+        cpu = amount(statistics.median(each.cpu for each in own))
+        note = caveats.get(who, f"{cpu} of CPU, less the command's")
+        yield median_of(f"{row}, all healthy", [each.healthy for each in own], who, note)
+    for who, own in samples.items():
+        returned = [each.returned for each in own]
+        yield median_of(f"{row}, reported healthy", returned, who, caveats.get(who, ""))
 
 
 def _up_and_down(side: Deployer, file: Path, stack: str) -> Sample:
@@ -96,22 +103,28 @@ def all_passed_at(events: Iterator[Json], count: int) -> float:
 def unchanged(options: Options) -> Iterator[Figure]:
     """Whole commands on a stack that runs and is healthy. None of them may commit anything."""
     require("docker")
-    large = max(1, options.stack_services // len(PARTS))
     with tempfile.TemporaryDirectory() as folder, sides.covey() as side:
+        yield from _again(
+            side, write_stack(Path(folder) / "small", f"{options.check_ms}ms"), 1, options
+        )
+        side.down("small")
         # At the short interval, the large stack's checks alone would fill the cores.
-        for copies, interval in ((1, f"{options.check_ms}ms"), (large, "5m")):
-            stack = f"shop-{interval}"
-            file = write_stack(Path(folder) / stack, interval, copies=copies)
-            side.up(file, stack)
-            before = _last_commit_once_quiet(side)
-            for verb in ("apply", "plan", "convert"):
-                seconds = [_timed(side, verb, file, stack) for _ in range(options.rounds + 1)]
-                if commits := _last_commit_once_quiet(side) - before:
-                    raise RuntimeError(f"an unchanged {verb} was followed by {commits} commits")
-                row = f"`covey {verb}` of an unchanged stack of {copies * len(PARTS)} services"
-                yield median_of(row, seconds[1:], note="no commit")
-            if interval != "5m":
-                side.down(stack)
+        copies = max(1, options.stack_services // len(PARTS))
+        yield from _again(
+            side, write_stack(Path(folder) / "large", "5m", copies=copies), copies, options
+        )
+
+
+def _again(side: Covey, file: Path, copies: int, options: Options) -> Iterator[Figure]:
+    stack = file.parent.name
+    side.up(file, stack)
+    before = _last_commit_once_quiet(side)
+    for verb in ("apply", "plan", "convert"):
+        seconds = [_timed(side, verb, file, stack) for _ in range(options.rounds + 1)]
+        if commits := _last_commit_once_quiet(side) - before:
+            raise RuntimeError(f"an unchanged {verb} was followed by {commits} commits")
+        row = f"`covey {verb}` of an unchanged stack of {copies * len(PARTS)} services"
+        yield median_of(row, seconds[1:], note="no commit")  # The first only warms up.
 
 
 def _timed(side: Covey, verb: str, file: Path, stack: str) -> float:
