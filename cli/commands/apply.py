@@ -1,16 +1,14 @@
 """`covey apply`."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from covey.cli.config import connect
 from covey.cli.deletion import after_members, doomed_services
 from covey.cli.exits import Exit, UsageError
-from covey.cli.inputs.application import load_application
 from covey.cli.inputs.flags import NO_FLAGS, FileFlags, Prune
+from covey.cli.inputs.loading import load_application
 from covey.cli.kinds import object_label
 from covey.cli.options import (
     Adopt,
@@ -24,9 +22,10 @@ from covey.cli.options import (
 )
 from covey.cli.output.addresses import network_notes
 from covey.cli.output.schedules import next_firing
-from covey.cli.output.stacks import stack_notes, warn_of_notices
+from covey.cli.output.stacks import stack_notes
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
+from covey.cli.session import Session
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, Succeeded, Wait, run_waits
 from covey.cli.wait.run import until_succeeded
@@ -61,57 +60,24 @@ def apply(
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
     deadline = Deadline.from_flag(timeout)
-    # Off the event loop, so that Ctrl-C can end a read.
-    application = load_application(file, namespace, flags, region, prune=prune, push=True)
-    manifests = application.manifests
-    if expected is not None and application.stack:
-        raise UsageError("--if-generation goes with one manifest, and not with a stack")
-    if expected is not None and len(manifests) != 1:
-        raise UsageError(f"--if-generation goes with exactly one manifest, not {len(manifests)}")
-    skipped = application.regions_to_skip(skip_region)
-    warn_of_notices(application.notices)
+    with Session(region) as session:
+        application = load_application(file, namespace, flags, session, prune=prune, push=True)
+        manifests, skipped = application.manifests, application.regions_to_skip(skip_region)
+        if expected is not None and application.stack:
+            raise UsageError("--if-generation goes with one manifest, and not with a stack")
+        if expected is not None and (count := len(manifests)) != 1:
+            raise UsageError(f"--if-generation goes with exactly one manifest, not {count}")
 
-    async def store(client: Client) -> ApplyAnswer:
-        if application.stack:
-            return await client.apply_stack(
-                application.stack,
-                manifests,
-                prune=prune,
-                keep=application.keep,
-                choices=application.choices,
-                skip_regions=skipped,
-                adopt=adopt,
-            )
-        items = await client.apply(
-            manifests, if_generation=expected, skip_regions=skipped, adopt=adopt
-        )
-        return ApplyAnswer(items=tuple(items))
-
-    async def run() -> Exit:
-        async with connect(region) as client:
+        async def run(client: Client) -> Exit:
             before = await doomed_services(client, manifests[0].metadata.namespace) if prune else {}
-            answer = await store(client)
+            answer = await application.apply(client, skipped, adopt=adopt, if_generation=expected)
             target = partial(WaitTarget, client, deadline=deadline, region=region)
-            waits: list[Wait] = []
             settled = {} if detach else await _settled(client, manifests, answer)
-            for manifest, applied in zip(manifests, answer.items, strict=True):
-                label = object_label(applied.kind, applied.namespace, applied.name)
-                if isinstance(manifest, Manifest):
-                    _report_service(label, manifest.spec, applied)
-                    service = target(applied.namespace, applied.name, applied.uid)
-                    if result := settled.get(applied.uid):
-                        waits.append(partial(service.finish, result))
-                    else:
-                        waits.append(partial(_wait, service, manifest.spec, applied))
-                elif isinstance(manifest, JobManifest):
-                    job = target(applied.namespace, applied.name, applied.uid, kind=Job)
-                    _report_job(job, manifest.spec, applied)
-                    if applied.run:
-                        started = replace(job, kind=Run, name=applied.run)
-                        waits.append(partial(until_succeeded, started))
-                else:
-                    others = ", ".join(applied.redeploys)
-                    say(f"{label}: {applied.outcome}{others and f'; it also redeploys {others}'}")
+            waits = [
+                wait
+                for manifest, applied in zip(manifests, answer.items, strict=True)
+                if (wait := _report(manifest, applied, target, settled.get(applied.uid)))
+            ]
             if stack := answer.stack:
                 waits += await after_members(
                     client, stack.namespace, stack.pruned, before, deadline
@@ -122,8 +88,32 @@ def apply(
                 say(note)
             return Exit.YES if detach or not waits else await run_waits(waits)
 
-    with application.locating_problems():
-        return asyncio.run(run())
+        return session.run(run)
+
+
+def _report(
+    manifest: AnyManifest,
+    applied: Applied,
+    target: Callable[..., WaitTarget],
+    settled: Succeeded | None,
+) -> Wait | None:
+    """Say what became of it. Returns the wait for its deployment or run."""
+    label = object_label(applied.kind, applied.namespace, applied.name)
+    if isinstance(manifest, Manifest):
+        _report_service(label, manifest.spec, applied)
+        service = target(applied.namespace, applied.name, applied.uid)
+        if settled:
+            return partial(service.finish, settled)
+        return partial(_wait, service, manifest.spec, applied)
+    if isinstance(manifest, JobManifest):
+        job = target(applied.namespace, applied.name, applied.uid, kind=Job)
+        _report_job(job, manifest.spec, applied)
+        if applied.run:
+            return partial(until_succeeded, replace(job, kind=Run, name=applied.run))
+        return None
+    others = ", ".join(applied.redeploys)
+    say(f"{label}: {applied.outcome}{others and f'; it also redeploys {others}'}")
+    return None
 
 
 def _report_service(label: str, spec: ServiceSpec, applied: Applied) -> None:

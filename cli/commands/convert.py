@@ -1,19 +1,19 @@
 """`covey convert`."""
 
 import os
+from dataclasses import replace
 from typing import Any, cast
 
 from covey.cli.inputs import compose
-from covey.cli.inputs.application import by_format
 from covey.cli.inputs.files import read_files
 from covey.cli.inputs.flags import NO_FLAGS, FileFlags
 from covey.cli.inputs.variables import variables_of
 from covey.cli.options import DataOutput, Files, ManifestNamespace
 from covey.cli.output.formats import as_json, as_yaml
 from covey.cli.output.stacks import warn_of_notices
+from covey.compose.convert import converter
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.variables import escaped
-from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _NOT_COMPOSE = "is not a Compose file: it has no `services` or `include` at the top"
 
@@ -30,17 +30,15 @@ def convert(
     A secret's manifest names its file or variable, and never holds its value. Paths are relative to
     the current directory.
     """
-    files = read_files(file)
-    found, others = by_format(files)
-    if problems := [*files.problems, *(Problem(file=n, message=_NOT_COMPOSE) for n, _ in others)]:
+    files = read_files(file, flags.var_file)
+    others = (Problem(file=name, message=_NOT_COMPOSE) for name, _ in files.native)
+    if problems := [*files.problems, *others]:
         raise InvalidManifest(problems)
-    project = compose.load_project(found, flags, variables_of(flags))
-    name = compose.stack_name(project, flags)
-    namespace = namespace or name or DEFAULT_NAMESPACE
-    converted = compose.convert_project(project, flags, name or "stack", namespace, {})
-    if not converted.conversion.problems:
-        converted = compose.with_builds(converted, flags, push=True)
-    conversion = converted.conversion
+    project = compose.load_project(files, flags, variables_of(flags))
+    name, namespace = compose.place(project, flags, namespace)
+    choices, conversion = compose.first_conversion(project, flags, name, namespace, {})
+    if not conversion.problems and (built := compose.build(project, choices, flags, push=True)):
+        conversion = converter.convert(project, replace(choices, built=built))
     if conversion.problems:
         raise InvalidManifest(conversion.problems)
     warn_of_notices(conversion.notices)

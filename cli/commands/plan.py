@@ -1,21 +1,17 @@
 """`covey plan`."""
 
-import asyncio
 import shlex
 import sys
 
-from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.inputs.application import load_application
 from covey.cli.inputs.flags import NO_FLAGS, FileFlags, Prune
+from covey.cli.inputs.loading import load_application
 from covey.cli.options import Adopt, DataOutput, Files, ManifestNamespace, Region, SkipRegions
 from covey.cli.output.addresses import network_notes
 from covey.cli.output.formats import as_document
 from covey.cli.output.plan import print_plans, refusals_of
-from covey.cli.output.stacks import warn_of_notices
 from covey.cli.output.text import warn
-from covey.client import Client
-from covey.schemas.api.plan import PlanAnswer
+from covey.cli.session import Session
 from covey.schemas.base import to_data
 
 
@@ -31,30 +27,11 @@ def plan(
     region: Region = None,
 ) -> Exit:
     """Show what an apply would change and whether it would fit. Exits 3 if there are changes."""
-    application = load_application(file, namespace, flags, region, prune=prune, push=False)
-    manifests, skipped = application.manifests, application.regions_to_skip(skip_region)
-    warn_of_notices(application.notices)
-
-    async def forecast(client: Client) -> PlanAnswer:
-        if application.stack:
-            return await client.plan_stack(
-                application.stack,
-                manifests,
-                prune=prune,
-                keep=application.keep,
-                choices=application.choices,
-                skip_regions=skipped,
-                adopt=adopt,
-            )
-        plans = await client.plan(manifests, skip_regions=skipped, adopt=adopt)
-        return PlanAnswer(items=tuple(plans))
-
-    async def ask() -> tuple[PlanAnswer, list[str]]:
-        async with connect(region) as client:
-            return await forecast(client), [] if output else await network_notes(client, manifests)
-
-    with application.locating_problems():
-        answer, notes = asyncio.run(ask())
+    with Session(region) as session:
+        application = load_application(file, namespace, flags, session, prune=prune, push=False)
+        manifests, skipped = application.manifests, application.regions_to_skip(skip_region)
+        answer = session.run(lambda client: application.plan(client, skipped, adopt=adopt))
+        notes = [] if output else session.run(lambda client: network_notes(client, manifests))
     plans, stack = answer.items, answer.stack
     refusals = [refusal for plan in plans for refusal in refusals_of(plan)]
     changing = answer.changes_anything

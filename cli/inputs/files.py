@@ -1,10 +1,13 @@
-"""Reading the files that `-f` names."""
+"""Reading the files that `-f` names, and telling their formats apart."""
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from covey.compose.load.detection import is_compose
+from covey.schemas.errors import CoveyError, some_of
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.problems import Problem
 
@@ -14,32 +17,38 @@ _BYTES_TO_READ = MAX_FILE_BYTES + 1
 
 
 class Files(NamedTuple):
-    contents: dict[str, bytes]
-    """By the name that messages use, in order."""
-    directories: dict[str, str]
-    """For each file that was found in a directory, that directory."""
+    """Each is the name that messages use, and the bytes. They are in the order given."""
+
+    compose: list[tuple[str, bytes]]
+    native: list[tuple[str, bytes]]
     problems: list[Problem]
 
 
-def read_files(sources: Sequence[str]) -> Files:
-    """From files, directories and `-`."""
-    files = Files({}, {}, [])
+def read_files(sources: Sequence[str], var_files: Collection[str] | None) -> Files:
+    """From files, directories and `-`. A directory may hold the `var_files` too."""
+    contents, listed, files = dict[str, bytes](), set[str](), Files([], [], [])
     for source in dict.fromkeys(sources):
-        if source == "-":
-            files.contents["stdin"] = sys.stdin.buffer.read(_BYTES_TO_READ)
-            continue
         try:
-            if not (path := Path(source)).is_dir():
-                files.contents[str(path)] = read_file(path)
-                continue
-            if not (entries := _data_files(path)):
+            if source == "-":
+                contents["stdin"] = sys.stdin.buffer.read(_BYTES_TO_READ)
+            elif not (path := Path(source)).is_dir():
+                contents[str(path)] = read_file(path)
+            elif entries := _data_files(path, set(map(os.path.realpath, var_files or ()))):
+                for entry in entries:
+                    contents[str(entry)] = read_file(entry)
+                    listed.add(str(entry))
+            else:
                 message = "holds no .yaml, .yml or .json files"
                 files.problems.append(Problem(file=source, message=message))
-            for entry in entries:
-                files.contents[str(entry)] = read_file(entry)
-                files.directories[str(entry)] = source
         except OSError as error:
             files.problems.append(unreadable(error, source))
+    for each in contents.items():
+        (files.compose if is_compose(*each) else files.native).append(each)
+    if files.compose[1:] and (found := [name for name, _ in files.compose if name in listed]):
+        raise CoveyError(
+            f"Compose files are merged in order, so name each that you mean with its own -f, and "
+            f"not their directory: {some_of(found)}"
+        )
     return files
 
 
@@ -52,11 +61,12 @@ def unreadable(error: OSError, source: str) -> Problem:
     return Problem(file=str(error.filename or source), message=f"cannot be read: {error.strerror}")
 
 
-def _data_files(directory: Path) -> list[Path]:
+def _data_files(directory: Path, skipped: Collection[str]) -> list[Path]:
     return sorted(
         entry
         for entry in directory.iterdir()
         if entry.suffix.lower() in DATA_SUFFIXES
         and not entry.name.startswith(".")
         and not entry.is_dir()
+        and os.path.realpath(entry) not in skipped
     )

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from covey.cli.exits import UsageError
+from covey.cli.exits import UsageError, checking_flag
 from covey.schemas.errors import quoted
+from covey.schemas.names import check_name
 
 _COMPOSE = Group("For Compose files")
 
@@ -30,6 +31,14 @@ class NamingFlags:
     env_file: Annotated[_Repeated, Parameter(group=_COMPOSE)] = None
     """Take variables from this file, and not from .env. May be repeated."""
 
+    def checked_stack(self) -> str | None:
+        with checking_flag("--stack"):
+            return None if self.stack is None else check_name(self.stack)
+
+    def refuse_those_for_compose(self) -> None:
+        if self.env_file:
+            raise UsageError("--env-file is for Compose files; manifests take --var-file")
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +55,7 @@ class FileFlags(NamingFlags):
     """With --build, push the images here, so that every node can pull them."""
 
     def refuse_those_for_compose(self) -> None:
-        if self.env_file:
-            raise UsageError("--env-file is for Compose files; manifests take --var-file")
+        super().refuse_those_for_compose()
         for name in ("profile", "bind", "image", "build", "registry"):
             if getattr(self, name):
                 raise UsageError(f"--{name} is for Compose files, and -f names none")

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from covey.cli.inputs.application import by_format, checked_stack_name, read_native
 from covey.cli.inputs.files import read_files
 from covey.cli.inputs.flags import NamingFlags
+from covey.cli.inputs.native import read_native
 from covey.cli.inputs.variables import variables_of
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.kind_info import AnyManifest
+
+_SECTIONS = ("services", "networks", "volumes", "secrets", "configs", "include")
+"""The files may have changed since they were applied, and a problem in these changes no name."""
 
 
 class Named(NamedTuple):
@@ -19,17 +22,17 @@ class Named(NamedTuple):
 
 
 def named_in(sources: Sequence[str], namespace: str | None, flags: NamingFlags) -> Named:
-    files, variables = read_files(sources), variables_of(flags)
-    found, native = by_format(files)
-    if not found:
-        manifests = read_native(native, namespace, variables, files.problems)
-        return Named(checked_stack_name(flags), manifests[0].metadata.namespace, manifests)
+    files, variables = read_files(sources, flags.var_file), variables_of(flags)
+    if not files.compose:
+        manifests = read_native(files, namespace, variables)
+        flags.refuse_those_for_compose()
+        return Named(flags.checked_stack(), manifests[0].metadata.namespace, manifests)
     from covey.cli.inputs import compose
 
-    project = compose.load_project(found, flags, variables)
-    # Other problems do not matter, since the files may have changed since they were applied.
-    unread = [] if flags.stack else [each for each in project.problems if each.path == "name"]
-    if problems := files.problems + (unread or compose.name_problems(project, flags, found[0][0])):
+    project = compose.load_project(files, flags, variables)
+    name, namespace = compose.place(project, flags, namespace)
+    # An env file or an override that cannot be read may have named another stack.
+    doubts = [p for p in project.problems if not (flags.stack or p.path.startswith(_SECTIONS))]
+    if problems := files.problems + (doubts or compose.name_problems(project, flags, files)):
         raise InvalidManifest(problems)
-    name = compose.stack_name(project, flags) or ""
-    return Named(name, namespace or name)
+    return Named(name, namespace)

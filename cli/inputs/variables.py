@@ -6,8 +6,7 @@ from pathlib import Path
 
 from covey.cli.exits import UsageError
 from covey.cli.inputs.files import DATA_SUFFIXES, read_file, unreadable
-from covey.cli.inputs.flags import NamingFlags, pairs
-from covey.schemas.errors import quoted
+from covey.cli.inputs.flags import NamingFlags
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.documents import read_mapping
 from covey.schemas.manifest.reader.variables import NAME
@@ -15,10 +14,16 @@ from covey.schemas.manifest.reader.variables import NAME
 
 def variables_of(flags: NamingFlags) -> dict[str, str]:
     """A later file wins over an earlier one, and `--var` over all."""
-    given = pairs("--var", "NAME=VALUE", flags.var)
-    for name in given:
-        if not re.fullmatch(NAME, name):
-            raise UsageError(f"--var: {quoted(name)} is no name; use letters, digits and _ . -")
+    given: dict[str, str] = {}
+    for number, text in enumerate(flags.var or (), start=1):
+        name, equals, value = text.partition("=")
+        if not (equals and re.fullmatch(NAME, name)):
+            # It is not quoted, since it may hold a password.
+            raise UsageError(
+                f"--var takes NAME=VALUE, with only letters, digits and _ . - in the name; "
+                f"number {number} is not of that form"
+            )
+        given[name] = value
     variables: dict[str, str] = {}
     problems: list[Problem] = []
     for name in flags.var_file or ():

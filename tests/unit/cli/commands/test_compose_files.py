@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from covey.cli.inputs.application import load_application
 from covey.cli.inputs.flags import FileFlags
+from covey.cli.inputs.loading import load_application
+from covey.cli.session import Session
 from tests.support.cli.command import job
 
 SHOP = """\
@@ -23,7 +24,7 @@ secrets:
 
 @pytest.fixture
 def shop(offline, monkeypatch):
-    monkeypatch.setattr("covey.cli.inputs.compose.staying_members", lambda *_, **__: {})
+    monkeypatch.setattr("covey.cli.inputs.deployed.DeployedStack.staying", lambda *_, **__: {})
     Path("app").mkdir()
     files = {"shop.yaml": SHOP, "login.txt": "hunter2", ".env": "TOKEN=hunter3\n"}
     for name, text in files.items():
@@ -32,7 +33,9 @@ def shop(offline, monkeypatch):
 
 
 def load(*files, namespace=None, **flags):
-    return load_application(files, namespace, FileFlags(**flags), None, prune=False, push=False)
+    with Session(None) as session:
+        given = FileFlags(**flags)
+        return load_application(files, namespace, given, session, prune=False, push=False)
 
 
 def test_what_convert_prints_is_what_apply_sends_and_has_no_secret(offline, shop):
@@ -46,7 +49,7 @@ def test_what_convert_prints_is_what_apply_sends_and_has_no_secret(offline, shop
 def test_the_name_comes_from_the_flag_or_the_file_and_is_the_namespace(offline, shop):
     def place(**flags):
         found = load(shop, **flags)
-        return found.stack, {each.metadata.namespace for each in found.manifests}
+        return found.stack["name"], {each.metadata.namespace for each in found.manifests}
 
     assert place() == ("my-shop", {"my-shop"})
     assert place(stack="live") == ("live", {"live"})
@@ -91,7 +94,7 @@ def test_all_problems_come_at_once_and_without_a_cluster(offline, shop):
 
 
 def test_a_directory_of_several_compose_files_has_no_order(offline, shop):
-    assert load("app").stack == "my-shop"
+    assert load("app").stack["name"] == "my-shop"
     Path("app/live.yaml").write_text("services: {web: {image: web}}")
     result = offline("apply", "-f", "app")
     assert (result.code, "name each that you mean" in result.err) == (1, True)
@@ -103,6 +106,7 @@ def test_a_directory_of_several_compose_files_has_no_order(offline, shop):
         ("app/shop.yaml --bind data=keep", "use copy, volume or host"),
         ("app/shop.yaml --bind data=copy", 'no service binds the relative path "data"'),
         ("app/shop.yaml --image web", "--image takes SERVICE=REF"),
+        ("app/shop.yaml --image web=", "is empty"),
         ("app/shop.yaml --registry localhost:5000", "add --build"),
         ("app/shop.yaml --if-generation 1", "not with a stack"),
         ("seed.json --prune", "add --stack NAME"),
@@ -114,3 +118,44 @@ def test_a_flag_that_cannot_apply_is_refused(offline, shop, arguments, message):
     Path("seed.json").write_text(job())
     result = offline("apply", "-f", *arguments.split())
     assert (result.code, message in result.err) == (2, True), result
+
+
+@pytest.mark.parametrize("verb", ["apply", "delete", "convert"])
+@pytest.mark.parametrize("flag", ["--stack", "-n"])
+def test_an_empty_flag_does_not_fall_back_on_the_files_name(offline, shop, verb, flag):
+    result = offline(verb, "-f", shop, flag, "")
+    assert (result.code, result.err.startswith(f"{flag}: ")) == (2, True), result
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--env-file", "stagign.env"), "stagign.env"),
+        (("--env-file", "broken.env"), "broken.env:1"),
+        (("-f", "broken.yaml"), "broken.yaml:"),
+        (("-f", "outdated.yaml"), "no cluster"),
+    ],
+)
+def test_no_stack_is_deleted_while_its_name_is_in_doubt(offline, shop, flags, message):
+    Path("broken.env").write_text("A='open\nCOMPOSE_PROJECT_NAME=staging\n")
+    Path("broken.yaml").write_text("name: staging\nservices: {web: [}\n")
+    Path("outdated.yaml").write_text("services: {web: {imgae: web}}\n")
+    result = offline("delete", "-f", shop, *flags)
+    assert (result.code, message in result.err) == (1, True), result
+
+
+def test_deleting_manifests_takes_no_env_file(offline):
+    Path("seed.json").write_text(job())
+    assert offline("delete", "-f", "seed.json", "--env-file", "a.env").code == 2
+
+
+@pytest.mark.parametrize("text", ["hunter2", "PASSWORD:hunter2", "PASSWORD hunter2==", "=hunter2"])
+def test_a_mistyped_variable_is_not_repeated(offline, shop, text):
+    result = offline("plan", "-f", shop, "--var", "A=1", "--var", text)
+    assert (result.code, "number 2" in result.err, "hunter" in result.err) == (2, True, False)
+
+
+def test_a_directory_of_manifests_may_hold_its_variables(offline):
+    Path("seed.json").write_text(job(name="{{.Vars.NAME}}"))
+    Path("vars.yaml").write_text("NAME: fill")
+    assert [m.metadata.name for m in load(".", var_file=["vars.yaml"]).manifests] == ["fill"]

@@ -1,4 +1,4 @@
-from covey.cli.inputs.staying import reachable
+from covey.cli.inputs.deployed import reachable
 
 ALLOWED = {"web": ["shop/*"], "db": ["shop/web", "shop/worker", "other/proxy"], "worker": []}
 
