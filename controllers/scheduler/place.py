@@ -121,7 +121,8 @@ class _Placer:
         eligible = state.node_index.eligible(self.requests, self.pinned_to)
         homes = eligible
         if self.requests.shared_volumes and not self.pinned_to:
-            homes = possible_homes(self.view, state, self.namespace, eligible)
+            wait = shared.wait_for_deleted
+            homes = wait or possible_homes(self.view, state, self.namespace, eligible)
             if isinstance(homes, PendingReason):
                 _explain(((task, homes) for task in queue.wanted.values()), self.decision)
                 return

@@ -1,5 +1,6 @@
 """Placing tasks that have shared volumes: the first gives each a home, and all others follow."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from covey.bus.cache.view import View
@@ -13,7 +14,7 @@ from covey.controllers.domain.volumes.slots import may_have_data, new_volume
 from covey.controllers.orchestration.orphans import is_orphan
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.pending_reason import PendingReason
-from covey.schemas import Task
+from covey.schemas import Node, Task
 from covey.schemas.objects.task import Cause, Sharing, VolumeHold
 from covey.schemas.objects.volume import Volume, VolumeSpec
 
@@ -34,7 +35,7 @@ class SharedVolumes:
     @cached_property
     def wait_for_deleted(self) -> PendingReason | None:
         """A renamed service is a new one on the old one's data, so the two must never overlap."""
-        for volume in self.existing:
+        for volume in (*self.existing, *self._may_become_homes()):
             holders = self._view.index(TasksBySharedVolume)[volume.metadata.uid]
             left = [
                 each
@@ -44,6 +45,15 @@ class SharedVolumes:
             if left:
                 return _waits_for(min(left, key=lambda each: each.metadata.name), volume)
         return None
+
+    def _may_become_homes(self) -> Iterator[Volume]:
+        """The volumes of global tasks, for the names that have no home yet."""
+        if self._sharing is Sharing.NODE or self.complete:
+            return
+        homeless = self._names.difference(volume.spec.name for volume in self.existing)
+        for name, node in sorted(self._view.all(Node).items()):
+            if node.open:
+                yield from shared_volumes(self._view, self._namespace, homeless, name)
 
     def take(self, node: str, decision: Decision, moment: Moment) -> dict[str, VolumeHold]:
         """The holds for a task on that node. Missing volumes are made even for a staged task,

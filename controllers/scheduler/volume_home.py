@@ -189,6 +189,7 @@ def _names(group: Iterable[VolumeUser]) -> str:
 def _unsuited(group: Sequence[VolumeUser], need: str) -> PendingReason:
     return PendingReason(
         Cause.VOLUME,
-        f"Shared volumes hold {_names(group)} on one node, and no node suits them all: {need}. "
+        f"Shared volumes hold the tasks of {_names(group)} on one node, and no node suits them "
+        f"all: {need}. "
         "Change what they need, add a node that suits them all, or give them separate volumes.",
     )

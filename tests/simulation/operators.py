@@ -62,6 +62,7 @@ class Operator:
     def _task(self):
         pick, sizes = self._pick, ["0", "1Gi", "2Gi", "3Gi"]
         programs = ["run", "run", "linger", "linger", "crash", "missing"]
+        programs += ["linger"] * 4 * self._shared
         task = {
             "command": ["crash" if self._one_shot else pick(programs), pick("123")],
             "image": pick([None, "app:1"]),
@@ -100,8 +101,11 @@ class Operator:
         return spec | {"update": update}
 
     def begin(self, region):
-        for name in self.names:
+        renames = self._shared and self._pick([True, False])
+        for name in self.names[:1] if renames else self.names:
             self.apply(region, name, first=True)
+        if renames:
+            region.clock.after(self._pick([0.05, 1, 3]), self._rename, region, self.names[0])
 
     def act(self):
         region, name = self._pick(list(self._regions.values())), self._pick(self.names)

@@ -190,15 +190,17 @@ def test_a_global_service_finds_the_home_on_its_node(world):
     assert sorted(homes(world)) == ["x", "x..node-2", "x..node-3"]
 
 
-def test_a_renamed_service_waits_for_the_old_one_and_keeps_the_data(world):
-    world.deploy("old", command="linger", task=sharing())
-    old = world.task(1, "old")
-    world.stopped.add("replicated-orchestrator")
+@pytest.mark.parametrize("mode", ["replicated", "global"])
+def test_a_renamed_service_waits_for_the_old_one_and_keeps_the_data(world, mode):
+    on_2 = {"constraints": ["node.name == node-2"]}
+    world.deploy("old", mode=mode, command="linger", task=sharing(), placement=on_2)
+    [old] = world.live("old")
+    world.stopped.add(f"{mode}-orchestrator")
     world.delete("old")
     [planned] = plan_all(world, manifest("new", task=sharing()))
-    assert (planned.unfit, planned.volumes.reused) == ((), {"x": old.node})
+    assert (planned.unfit, list(planned.volumes.reused.values())) == ((), [old.node])
     world.apply("new", task=sharing())
-    world.resume("replicated-orchestrator")
+    world.resume(f"{mode}-orchestrator")
     world.wait("1m")
     assert "a task of the deleted service old, to exit" in why(world, "new")
     world.exit(old, 0)
