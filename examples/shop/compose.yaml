@@ -36,6 +36,7 @@ services:
     networks: [front, back]
     deploy:
       replicas: ${WEB_REPLICAS:-3}
+      update_config: {monitor: 1s}
     depends_on:
       migrate: {condition: service_completed_successfully}
       redis: {condition: service_healthy}

@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 
 def copy_example(directory):
     """With a password for production, which its README has the reader make."""
-    copy = shutil.copytree(EXAMPLE, directory / "shop")
+    copy = shutil.copytree(EXAMPLE, directory / "shop", ignore=shutil.ignore_patterns(".env"))
     (copy / "production-password.txt").write_text("only-for-this-test\n")
     return copy
 
