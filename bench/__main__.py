@@ -105,6 +105,8 @@ def _parse() -> tuple[list[str], Options]:
         parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
     if min(given["nodes"], given["huge_nodes"]) < 2:
         parser.error("--nodes and --huge-nodes must be at least 2")
+    if given["stack_services"] > 250:
+        parser.error("--stack-services must be at most 250, which fills one node's subnet")
     return names, Options(**given)
 
 

@@ -24,7 +24,7 @@ class Options:
     schedules: int = _option(5000, "idle schedules")
     table_services: int = _option(1000, "services of ten containers in change")
     check_ms: int = _option(1000, "milliseconds between health checks in stack and unchanged")
-    stack_services: int = _option(200, "services of the large stack in unchanged, in tens")
+    stack_services: int = _option(200, "services of the large stack in unchanged; at most 250")
     traffic_seconds: int = _option(3, "how long each sample of traffic lasts")
     idle_seconds: int = _option(15, "how long to watch an idle cluster")
     patience: int = _option(50, "seconds after which a peer's result is 'more than' that")

@@ -103,16 +103,14 @@ def all_passed_at(events: Iterator[Json], count: int) -> float:
 def unchanged(options: Options) -> Iterator[Figure]:
     """Whole commands on a stack that runs and is healthy. None of them may commit anything."""
     require("docker")
+    copies = max(1, options.stack_services // len(PARTS))
     with tempfile.TemporaryDirectory() as folder, sides.covey() as side:
-        yield from _again(
-            side, write_stack(Path(folder) / "small", f"{options.check_ms}ms"), 1, options
-        )
+        small = write_stack(Path(folder) / "small", f"{options.check_ms}ms")
+        yield from _again(side, small, 1, options)
         side.down("small")
         # At the short interval, the large stack's checks alone would fill the cores.
-        copies = max(1, options.stack_services // len(PARTS))
-        yield from _again(
-            side, write_stack(Path(folder) / "large", "5m", copies=copies), copies, options
-        )
+        large = write_stack(Path(folder) / "large", "5m", copies=copies)
+        yield from _again(side, large, copies, options)
 
 
 def _again(side: Covey, file: Path, copies: int, options: Options) -> Iterator[Figure]:

@@ -29,12 +29,17 @@ CONTAINERS = sum(part.replicas for part in PARTS.values())
 
 
 def write_stack(folder: Path, interval: str, *, ordered: bool = True, copies: int = 1) -> Path:
-    """Without `ordered` it has no `depends_on`. Each further copy adds all the services again."""
+    """Without `ordered` it has no `depends_on`. Each further copy adds all the services again.
+
+    With several copies every service has one replica, so that one node's subnet has room.
+    """
     suffixes = ["", *(f"-{copy}" for copy in range(1, copies))]
     services: dict[str, Any] = {}
     for copy, suffix in enumerate(suffixes):
         for name, part in PARTS.items():
-            service = services[name + suffix] = _service(part, interval)
+            service = services[name + suffix] = _service(
+                part if copies == 1 else part._replace(replicas=1), interval
+            )
             if ordered and part.needs:
                 healthy = "service_healthy"
                 service["depends_on"] = {n + suffix: {"condition": healthy} for n in part.needs}
