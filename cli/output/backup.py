@@ -15,9 +15,7 @@ from covey.schemas.objects.secrets import ContentRevision
 from covey.schemas.objects.token import Token
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
-_COUNTED = dict.fromkeys(
-    (*_ALWAYS_COUNTED, *MANIFESTS, "Stack", "Run", "Volume", "Token")
-)
+_COUNTED = dict.fromkeys((*_ALWAYS_COUNTED, *MANIFESTS, "Stack", "Run", "Volume", "Token"))
 _MOST_SLOTS = 20
 _RESTORED_KINDS: dict[Kind, str] = {
     Node: "Drains are cancelled. If you have deleted any of these nodes since, delete it again",
