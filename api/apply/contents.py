@@ -1,7 +1,7 @@
 """Applying and planning secrets and configs, whose values appear in no answer."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ class StoredValue(NamedTuple):
 
 
 async def new_values(context: ApiContext, manifests: Sequence[AnyManifest]) -> dict[int, NewValue]:
-    """By the index of each secret's or config's manifest."""
+    """By the index of each secret's or config's manifest. Call `context.fresh` first."""
     values: dict[int, NewValue] = {}
     problems: list[Problem] = []
     for index, manifest in enumerate(manifests):
@@ -58,6 +58,11 @@ async def new_values(context: ApiContext, manifests: Sequence[AnyManifest]) -> d
                 problems.append(Problem(path="spec", message=str(error), document=index))
     if problems:
         raise InvalidManifest(problems)
+    return await all_compared(context, values)
+
+
+async def all_compared(context: ApiContext, values: Mapping[int, NewValue]) -> dict[int, NewValue]:
+    """Call `context.fresh` first."""
     return {i: await compared(context, v) if _may_compare(v) else v for i, v in values.items()}
 
 

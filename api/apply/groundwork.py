@@ -41,6 +41,11 @@ class ApplyRequest:
     skipped: bool
     """Whether rollouts pass this region by."""
 
+    @property
+    def has_groundwork(self) -> bool:
+        """Whether it may bring a value, or free a port, that its services need."""
+        return bool(self.values or (self.stack and self.stack.prune))
+
 
 @dataclass(frozen=True)
 class Groundwork:

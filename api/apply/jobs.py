@@ -58,13 +58,14 @@ def apply_job(
 
 def plan_job(
     view: View,
+    after: View,
     manifest: JobManifest,
     base: ServiceSpec | None,
     moment: Moment,
     *,
     new_input: bool = False,
 ) -> Plan:
-    """`base` is the spec of the service that it is from, as the apply would leave that."""
+    """`after` is the view, and `base` the service that it is from, once all is applied."""
     job, run, started = edits.apply(view, manifest, Decision(), moment, new_input=new_input)
     plan, schedule = plan_object(view, manifest), job.spec.schedule
     plan = replace(plan, outcome=_outcome(plan.outcome, new_input))
@@ -77,7 +78,7 @@ def plan_job(
         )
     if not (run and started):
         return plan
-    slots, unfit = forecast(view, run, spec_for_tasks(job.spec, base), moment)
+    slots, unfit = forecast(after, run, spec_for_tasks(job.spec, base), moment)
     return replace(
         plan,
         starts_run=True,

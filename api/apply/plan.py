@@ -1,7 +1,7 @@
 """Planning a whole request, on a copy of the state."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from random import Random
 
@@ -13,13 +13,15 @@ from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.multiregion.plan import plan_across
 from covey.bus.cache.view import Change, View
+from covey.controllers.domain.jobs import edits
+from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.services.replicas import localized
 from covey.controllers.plan.planner import copy_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import JobManifest, Manifest, Task
+from covey.schemas import JobManifest, Manifest, Run, Task
 from covey.schemas.api.plan import Plan, PlanAnswer
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import KINDS
-from covey.schemas.objects.stack import Member
 
 
 async def plan_request(
@@ -31,15 +33,19 @@ async def plan_request(
     def suppose(change: Change) -> None:
         view.put(type(change.obj), change.obj.metadata.key, change.new)
 
-    ground = lay_groundwork(context, view, suppose, request, Decision(), moment)
+    groundwork = Decision()
+    ground = lay_groundwork(context, view, suppose, request, groundwork, moment)
     stack = ground.store_stack(view, [_uid(view, each) for each in manifests], Decision(), moment)
-    if stack and stack.pruned:
-        _drop_tasks(view, stack.pruned)
+    drop_tasks(view, {each.obj.metadata.uid for each in groundwork.changes if each.new is None})
     services = [each for each in manifests if isinstance(each, Manifest)]
+    # A new shared volume must lie where all of its users can run, so each must see the others.
+    jobs = [each for each in manifests if isinstance(each, JobManifest)]
+    with_jobs = _with_stored(view, jobs, context.region, moment)
     if any(service.spec.multiregion for service in services):
-        plans = iter(await plan_across(context, view, services, skip, adopt=adopt))
+        plans = iter(await plan_across(context, with_jobs, services, skip, adopt=adopt))
     else:
-        plans = iter(await plan_services(context, view, services))
+        plans = iter(await plan_services(context, with_jobs, services))
+    whole = _with_stored(with_jobs, services, context.region, moment) if jobs else view
     application = Application(view, manifests)
 
     def plan_one(index: int, manifest: AnyManifest) -> Plan:
@@ -47,7 +53,7 @@ async def plan_request(
             return ground.values[index].plan
         if isinstance(manifest, JobManifest):
             base, new_input = application.base_of(manifest), ground.has_new_input(manifest)
-            return plan_job(view, manifest, base, moment, new_input=new_input)
+            return plan_job(view, whole, manifest, base, moment, new_input=new_input)
         return next(plans) if isinstance(manifest, Manifest) else plan_object(view, manifest)
 
     items: list[Plan] = []
@@ -68,8 +74,29 @@ def _uid(view: View, manifest: AnyManifest) -> str:
     return stored.metadata.uid if stored else ""
 
 
-def _drop_tasks(view: View, pruned: Collection[Member]) -> None:
-    """Their room and their ports will be free."""
-    uids = {each.uid for each in pruned}
-    for key in [key for key, task in view.all(Task).items() if task.metadata.owner_uid in uids]:
+def _with_stored(
+    view: View, manifests: Sequence[Manifest | JobManifest], region: str, moment: Moment
+) -> View:
+    """As the apply would leave it, but with no run started. The view itself is not changed."""
+    decision = Decision()
+    for manifest in manifests:
+        if isinstance(manifest, JobManifest):
+            edits.apply(view, manifest, decision, moment)
+        else:
+            own = replace(manifest, spec=localized(manifest.spec, region))
+            start.apply(view, own, decision, moment, region=own.spec.multiregion and region)
+    view = copy_of(view) if decision.changes else view
+    for change in decision.changes:
+        if not isinstance(change.obj, Run):
+            view.put(type(change.obj), change.obj.metadata.key, change.new)
+    return view
+
+
+def drop_tasks(view: View, pruned: Set[str]) -> None:
+    """Those of the services and jobs with these uids. Their room and their ports will be free."""
+    if not pruned:
+        return
+    runs = (run.metadata for run in view.all(Run).values())
+    owners = pruned | {run.uid for run in runs if run.owner_uid in pruned}
+    for key in [key for key, task in view.all(Task).items() if task.metadata.owner_uid in owners]:
         view.put(Task, key, None)

@@ -59,6 +59,11 @@ class Prechecks:
         losing = map(members, [self.known(view, key), *self.adopted(key)])
         caller().require_reaching(set(listed_regions(manifest)).union(*losing), self.here)
 
+    def forget_problems_here(self) -> None:
+        for answers in self.answers.values():
+            if own := answers.get(self.here):
+                answers[self.here] = replace(own, problem=None)
+
     def require_consent(self, manifests: Sequence[Manifest]) -> None:
         """Raise unless every region that is not skipped accepts every manifest."""
         refusals: dict[str, str] = {}

@@ -73,9 +73,10 @@ def _rows(view: View, manifest: Manifest, own: Plan, checks: Prechecks) -> tuple
                 problem=f"cannot be reached: {checks.unreachable[name]}",
                 last_heard=contact_with(view, name, here).last_heard,
             )
+        if name == here:  # Its own plan has raised any problem, and knows what the apply brings.
+            return RegionPlan(region=name, forecast=own)
         answer = checks.answers[key][name]
-        found = own if name == here else answer.forecast
-        return RegionPlan(region=name, forecast=found, problem=answer.problem)
+        return RegionPlan(region=name, forecast=answer.forecast, problem=answer.problem)
 
     known = checks.known(view, key)
     before = dict.fromkeys(

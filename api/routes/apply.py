@@ -6,13 +6,14 @@ only for a service that is, or was, a multi-region one.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from covey.api.apply.admission import admit, parse_manifests
-from covey.api.apply.contents import new_values
+from covey.api.apply.contents import all_compared, new_values
 from covey.api.apply.dependencies import among
 from covey.api.apply.groundwork import ApplyRequest, Groundwork, lay_groundwork
 from covey.api.apply.jobs import apply_job
@@ -45,6 +46,7 @@ from covey.schemas.objects.kinds import KINDS, MANIFESTS, RESOURCES
 router = APIRouter(prefix="/v1")
 
 _MANIFESTS = request_body(*MANIFESTS.values(), listed=True)
+_MOST_COMPARISONS = 5
 
 
 class PlanQuery(StackQuery):
@@ -133,6 +135,8 @@ async def _apply(
         checks = await precheck_regions(
             context, wanted, query.skip_regions, adopt=query.adopt, applying=True
         )
+        if request.has_groundwork:
+            checks.forget_problems_here()  # `apply_across` looks again, with that in place.
         checks.require_consent(spanning)
 
     def decide(view: View, decision: Decision, moment: Moment) -> ApplyAnswer:
@@ -163,6 +167,15 @@ async def _apply(
             stack = ground.store_stack(view, [each.uid for each in items], decision, moment)
         return ApplyAnswer(items=items, stack=stack)
 
+    def unless_stale(view: View, decision: Decision, moment: Moment) -> ApplyAnswer | None:
+        stale = any(value.is_stale(view) for value in request.values.values())
+        return None if stale else decide(view, decision, moment)
+
+    # Otherwise the same apply, twice at once, would roll its services and run its jobs twice.
+    for _ in range(_MOST_COMPARISONS):
+        if answer := await context.write(unless_stale):
+            return answer
+        request = replace(request, values=await all_compared(context, request.values))
     return await context.write(decide)
 
 

@@ -32,8 +32,15 @@ class NewValue:
     kind: type[Secret | Config]
     metadata: ManifestMetadata
     value: bytes = field(repr=False)
-    same_as: str | None = None
-    """A revision that is known to hold it."""
+    compared_with: str | None = None
+    """The revision that was the current one when it was `compared`."""
+    same: bool = False
+    """Whether that revision holds this very value."""
+
+    def is_stale(self, view: View) -> bool:
+        """Whether a value was stored since the comparison. It may be this very one."""
+        stored = view.get(self.kind, self.metadata.key)
+        return stored is not None and stored.spec.revision != self.compared_with
 
 
 async def read_value(context: ApiContext, obj: Secret | Config) -> bytes:
@@ -43,19 +50,18 @@ async def read_value(context: ApiContext, obj: Secret | Config) -> bytes:
 
 
 async def compared(context: ApiContext, new: NewValue) -> NewValue:
-    """With the revision that holds this very value, if that is the current one."""
-    if before := (await context.fresh()).get(new.kind, new.metadata.key):
-        with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
-            if await read_value(context, before) == new.value:
-                return replace(new, same_as=before.spec.revision)
-    return new
+    """With the current value. Call `context.fresh` first."""
+    before, same = context.cache.view.get(new.kind, new.metadata.key), False
+    with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
+        same = before is not None and await read_value(context, before) == new.value
+    return replace(new, compared_with=before and before.spec.revision, same=same)
 
 
 def store_value(
     view: View, new: NewValue, keyring: Keyring, decision: Decision, moment: Moment
 ) -> tuple[Secret | Config, Outcome]:
     wanted, stored = new.metadata, view.get(new.kind, new.metadata.key)
-    if stored and stored.spec.revision == new.same_as:
+    if stored and new.same and not new.is_stale(view):
         spec = stored.spec
         if stored.metadata.labels == wanted.labels:
             decision.guard(stored, "spec")  # It must still be so when the rest is stored.
@@ -82,6 +88,7 @@ async def set_value(
     With the outcome come the services that try the same value again.
     """
     wanted, content = ManifestMetadata(name=name, namespace=namespace), content_key(kind, name)
+    await context.fresh()
     new = await compared(context, NewValue(kind, wanted, value))
 
     def decide(view: View, decision: Decision, moment: Moment) -> Outcome:

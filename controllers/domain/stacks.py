@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.regions.plans import deployment_key
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Job, JobManifest, Manifest, Service, Stack, TaskTemplate
+from covey.schemas import Deployment, Job, JobManifest, Manifest, Service, Stack, TaskTemplate
 from covey.schemas.api.stacks import Adoption, StackChanges
 from covey.schemas.errors import NotAllowed, some_of
 from covey.schemas.objects.federation import Federation
@@ -54,6 +55,9 @@ class StacksByNamespace(Grouping[str, Stack]):
 
 def stored_member(view: View, namespace: str | None, member: Member) -> Stored | None:
     obj = view.get(KINDS[member.kind], object_key(namespace, member.name))
+    if isinstance(obj, Service) and not member.uid:
+        # One of this region alone is a namesake, unless the rollout has yet to take it over.
+        return obj if obj.rollout.region or _planned(view, obj.metadata.key) else None
     return obj if obj and member.uid in ("", obj.metadata.uid) else None
 
 
@@ -65,8 +69,9 @@ def as_it_stands(view: View, stack: Stack) -> Stack:
         if (stored := stored_member(view, namespace, member)) or member.uid:
             return stored is not None
         # A multi-region service counts before its rollout has reached this region.
-        federation = view.get(Federation, object_key(namespace, member.name))
-        return bool(federation and federation.plan.manifest)
+        key = object_key(namespace, member.name)
+        federation = view.get(Federation, key)
+        return bool(federation and federation.plan.manifest) and not view.get(Service, key)
 
     members, left = (tuple(filter(exists, each)) for each in (stack.spec.members, stack.spec.left))
     return replace(stack, spec=replace(stack.spec, members=members, left=left))
@@ -112,11 +117,12 @@ def still_used(
     if not any(each.kind in _CONTENT_KINDS for each in going):
         return []
     skipped = {*map(_id, going), *replaced}
+    planned = filter(None, (_planned(view, key) for key in view.all(Federation)))
     staying = (
         obj.spec.task
-        for obj in (*view.all(Service).values(), *view.all(Job).values())
+        for obj in (*view.all(Service).values(), *planned, *view.all(Job).values())
         if obj.metadata.namespace == namespace
-        if (type(obj).__name__, obj.metadata.name) not in skipped
+        if ("Job" if isinstance(obj, Job) else "Service", obj.metadata.name) not in skipped
     )
     return _used_by(staying, going)
 
@@ -190,9 +196,17 @@ def _adoptions(view: View, request: StackRequest, new: Collection[_Id]) -> Itera
     others = view.index(StacksByNamespace)[request.namespace].values() if new else ()
     holders = {_id(m): stack.metadata.name for stack in others for m in all_members(view, stack)}
     for kind, name in sorted(new):
-        member = Member(kind=kind, name=name)
-        if (kind, name) in holders or stored_member(view, request.namespace, member):
-            yield Adoption(member=member, stack=holders.get((kind, name)))
+        if (kind, name) in holders or view.get(KINDS[kind], object_key(request.namespace, name)):
+            yield Adoption(member=Member(kind=kind, name=name), stack=holders.get((kind, name)))
+
+
+def _planned(view: View, key: str) -> Manifest | None:
+    """What a multi-region rollout has yet to deploy in this region."""
+    federation = view.get(Federation, key)
+    own = federation and view.get(Deployment, deployment_key(federation))
+    return (
+        federation.plan.manifest if federation and own and not own.status.state.finished else None
+    )
 
 
 def _templates(view: View, namespace: str, members: Iterable[Member]) -> list[TaskTemplate]:

@@ -1,15 +1,22 @@
 """Applying, planning, pruning and deleting stacks, through the API."""
 
+import asyncio
 import base64
 
 import pytest
 
+from covey.api.main import run_api
 from covey.bus.crypto.keyring import new_key
-from covey.client import Conflict, Forbidden, Invalid, NotFound
+from covey.client import Client, Conflict, Forbidden, Invalid, NotFound
+from covey.common.background import cancel
 from covey.schemas import Config, Job, Run, Secret, Service, Stack
+from covey.schemas.base import to_json
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES
+from tests.support.api.server import TOKEN
+from tests.support.backup.store import restore
 from tests.support.controllers.jobs import job
 from tests.support.objects import document
+from tests.support.servers.local import redis_in
 
 
 @pytest.fixture
@@ -237,3 +244,28 @@ async def test_a_bad_value_is_refused_and_not_repeated(http, spec, message):
 async def test_prune_needs_a_stack(http):
     answer = await http.post("/v1/apply?prune=true", json=[service()])
     assert (answer.status_code, "goes only with stack" in answer.text) == (422, True)
+
+
+async def test_the_same_apply_twice_at_once_rolls_and_runs_once(client):
+    for version, login in enumerate(("first", "second"), start=1):
+        files = shop(login, script=login)
+        both = await asyncio.gather(*(client.apply_stack("shop", files) for _ in range(2)))
+        assert {done.items[index].version for done in both for index in (0, 2)} == {version}
+        assert len(await client.list(Run)) == version
+
+
+async def test_a_restored_stack_has_its_members_and_values(client, settings, tmp_path, free_port):
+    await client.apply_stack("shop", shop(), choices={"bind:site": "copy"})
+    await client.apply_stack("shop", shop()[1:])
+    (tmp_path / "backup").write_bytes(to_json(await client.backup()))
+    with redis_in(tmp_path, free_port()) as redis:
+        assert restore(redis.url, tmp_path / "backup").returncode == 0
+        own = {"redis_url": redis.url, "listen": f"127.0.0.1:{free_port()}"}
+        serving = asyncio.create_task(run_api(settings.model_copy(update=own)))
+        await asyncio.sleep(0)
+        async with Client(f"http://{own['listen']}", TOKEN, timeout=90) as after:
+            assert (await after.get(Stack, "shop")).spec == (await client.get(Stack, "shop")).spec
+            done = await after.apply_stack("shop", shop()[1:], prune=True)
+        await cancel(serving)
+    assert {each.outcome for each in done.items} == {"unchanged"}
+    assert names(done.stack.pruned) == ["web"]
