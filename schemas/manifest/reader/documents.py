@@ -189,8 +189,7 @@ class _Batch:
             report.add(problem.path, problem.message, problem.line)
         if document.root is None or not (kind := _kind_of(document.root, report)):
             return
-        if kind == "Secret":
-            _conceal_bare_value(document.root, report)
+        _conceal_values(kind, document.root, report)
         manifest = validate(MANIFESTS[kind], document.root, report)
         if self._namespace is not None:
             manifest = _in_namespace(manifest, self._namespace, report)
@@ -202,10 +201,22 @@ class _Batch:
             self._defined_at.setdefault((kind, key), report.place(name))
 
 
-def _conceal_bare_value(root: Node, report: Report) -> None:
-    """The usual message would quote it."""
-    if (spec := root.child("spec")) and isinstance(spec.value, str) and not spec.null:
+def _conceal_values(kind: str, root: Node, report: Report) -> None:
+    """Report what may be a secret's value in the wrong place. The usual message would quote it."""
+    spec = root.child("spec")
+    if isinstance(root.value, str) and "=" in root.value:
+        report.add((), "holds NAME=VALUE, and no manifest; a file of variables goes in --var-file")
+        report.silence(())
+    elif kind != "Secret" or spec is None or spec.null:
+        return
+    elif isinstance(spec.value, str):
         report.add(("spec",), "must be a mapping, as in {file: PATH} or {variable: NAME}")
+        report.silence(("spec",))
+    elif isinstance(spec.value, dict) and any(
+        each.value is None and not each.null for each in spec.value.values()
+    ):
+        advice = "put a space after each colon, and quotes around a value with a comma"
+        report.add(("spec",), f"has a field with no value; inside {{ }}, {advice}")
         report.silence(("spec",))
 
 

@@ -9,7 +9,6 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
-from covey.schemas.errors import shortened
 from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_VALUES
 from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
@@ -29,6 +28,9 @@ _CONTENT = re.compile(r"^(?:---|\.\.\.)?+[ \t]*+[^#\s]", re.MULTILINE)
 _BLANKS = re.compile(r"[ \t]*(#|\n|\0)?")
 _BARE_CRON = r"\b(?:cron|schedule): +[*@]"
 _QUOTE_CRON = 'put quotes around a schedule that starts with * or @, as in {cron: "*/5 * * * *"}'
+# Neither repeats the word, since it may be a password that lacks its quotes.
+_NO_TAG = "a value that starts with ! is a tag, which is not allowed; if it is text, quote it"
+_NO_ANCHOR = "*NAME needs a complete &NAME earlier in the same document; if it is text, quote it"
 _HINTS = {
     _BARE_CRON: _QUOTE_CRON,
     r"^ *\t": "indent with spaces, not tabs",
@@ -106,9 +108,7 @@ def _assemble(
             and tag not in tags
             and not _STANDARD_TAG.fullmatch(tag)
         ):
-            builder.add_problem(
-                line, f"the tag {shortened(tag)} is not allowed; if it is text, quote it"
-            )
+            builder.add_problem(line, _NO_TAG)
         if kind is events.ScalarEvent:
             in_braces = bool(open_containers) and open_containers[-1][0].flow_style
             bare = in_braces and _lacks_colon(event, text[previous_end : event.end_mark.index])
@@ -126,11 +126,8 @@ def _assemble(
                 anchors[opening.anchor] = node, budget.used.since(before)
         elif kind is events.AliasEvent:
             if event.anchor not in anchors:
-                name = shortened(event.anchor)
-                message = f"*{name} needs a complete &{name} earlier in the same document"
-                message += "; if it is text, quote it"
-                if re.search(_BARE_CRON, text.split("\n")[int(event.start_mark.line)]):
-                    message = _QUOTE_CRON
+                cron = re.search(_BARE_CRON, text.split("\n")[int(event.start_mark.line)])
+                message = _QUOTE_CRON if cron else _NO_ANCHOR
                 yield Document(None, [ParseProblem((), line, message)])
                 return
             builder.repeat(*anchors[event.anchor], line)
@@ -174,4 +171,4 @@ def _explain(error: Any, text: str) -> tuple[int, str]:
             return offset, hint
     if re.search("<block end>|mapping values", reason):
         return offset, "this line does not fit the ones above it; check indentation and colons"
-    return offset, reason[:200]
+    return offset, _NO_TAG if "tag handle" in reason else reason[:200]

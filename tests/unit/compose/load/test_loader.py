@@ -81,7 +81,7 @@ def test_all_problems_come_at_once_and_the_rest_is_kept():
         ("extends: web", "leads back to this service"),
         ("extends: wbe", 'did you mean "web"?'),
         ("env_file: [{required: false}]", "path: is required"),
-        ("user: !custom a", "the tag !custom is not allowed"),
+        ("user: !custom a", "a tag, which is not allowed"),
     ],
 )
 def test_a_mistake_gets_one_message(keys, expected):
@@ -216,5 +216,5 @@ def test_a_syntax_error_is_raised_only_for_the_first_file():
 
 
 def test_a_native_manifest_still_takes_no_tags():
-    with pytest.raises(InvalidManifest, match="the tag !reset is not allowed"):
+    with pytest.raises(InvalidManifest, match="a tag, which is not allowed"):
         read_manifests([("web.yaml", b"kind: Service\nspec: !reset {}")])
