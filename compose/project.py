@@ -1,7 +1,7 @@
 """What the loader gives the converter."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,3 +38,5 @@ class Project:
     """Where the value at this path of `data` was written, or else the nearest one around it."""
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The names that `x-covey` gives to any of `inactive`."""

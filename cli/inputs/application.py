@@ -3,13 +3,14 @@
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import TypedDict
 
 from covey.client import Client, Invalid
-from covey.schemas import CoveyError, Manifest
+from covey.schemas import ConfigManifest, CoveyError, Manifest, SecretManifest
 from covey.schemas.api.core import ApplyAnswer
 from covey.schemas.api.plan import PlanAnswer
-from covey.schemas.errors import quoted, suggest
+from covey.schemas.errors import quoted, some_of, suggest
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kind_info import AnyManifest
 
@@ -72,6 +73,20 @@ class Application:
         try:
             yield
         except Invalid as error:
+            if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                raise CoveyError(f"{error}{_uploads_note(self.manifests)}") from None
             if not error.problems:
                 raise
             raise InvalidManifest(map(self.locate, error.problems)) from None
+
+
+def _uploads_note(manifests: Sequence[AnyManifest]) -> str:
+    uploads = [each for each in manifests if isinstance(each, SecretManifest | ConfigManifest)]
+    uploads.sort(key=lambda each: -len(each.spec.base64 or each.spec.text or ""))
+    if not uploads:
+        return ""
+    return (
+        ", and this one holds the values of all secrets, configs and bound files; set the largest "
+        "with `covey secret set` or `covey config set`, or put them in the image. From the "
+        f"largest: {some_of([each.metadata.name for each in uploads])}"
+    )

@@ -42,8 +42,10 @@ def read_files(sources: Sequence[str], var_files: Collection[str] | None) -> Fil
                 files.problems.append(Problem(file=source, message=message))
         except OSError as error:
             files.problems.append(unreadable(error, source))
-    for each in contents.items():
-        (files.compose if is_compose(*each) else files.native).append(each)
+    for name, raw in contents.items():
+        # In a directory, an empty composer.yaml is a manifest that has been commented out.
+        composed = is_compose("" if name in listed else name, raw)
+        (files.compose if composed else files.native).append((name, raw))
     if files.compose[1:] and (found := [name for name, _ in files.compose if name in listed]):
         raise CoveyError(
             f"Compose files are merged in order, so name each that you mean with its own -f, and "

@@ -93,3 +93,23 @@ def test_a_secret_comes_from_a_variable_and_goes_last(covey, monkeypatch):
     assert covey("apply", "-f", "all.yaml").code == 0
     deleted = covey("delete", "-f", "all.yaml")
     assert (deleted.code, "secret login: deleted" in deleted.out) == (0, True), deleted
+
+
+def test_uploads_that_are_too_large_together_are_refused_by_name(covey):
+    sizes = {f"login-{n}": 490_000 + 100 * n for n in range(7)}
+    for name, size in sizes.items():
+        Path(name).write_bytes(b"x" * size)
+        Path(f"{name}.yaml").write_text(SECRET.replace("login", name) % f"file: {name}")
+    refused = covey("apply", "-f", ".", "--stack", "large")
+    assert (refused.code, refused.out) == (1, "")
+    assert "at most 4Mi" in refused.err
+    assert "From the largest: login-6, login-5" in refused.err
+
+
+def test_a_stack_has_events_and_none_holds_a_value(covey, apply):
+    def events():
+        return covey("events", "-n", "staging", "-o", "json").out
+
+    apply("--detach")
+    eventually(lambda: "covey.stack.created" in events())
+    assert ("covey.secret.created" in events(), "hunter" in events()) == (True, False)

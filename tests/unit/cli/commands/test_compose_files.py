@@ -159,3 +159,16 @@ def test_a_directory_of_manifests_may_hold_its_variables(offline):
     Path("seed.json").write_text(job(name="{{.Vars.NAME}}"))
     Path("vars.yaml").write_text("NAME: fill")
     assert [m.metadata.name for m in load(".", var_file=["vars.yaml"]).manifests] == ["fill"]
+
+
+def test_a_prune_spares_another_profiles_service_under_the_name_that_it_runs_as(shop):
+    debug = "{image: debug, profiles: [debug], x-covey: {metadata: {name: tools}}}"
+    Path("debug.yaml").write_text(f"services: {{debug: {debug}}}")
+    assert "tools" in [m.metadata.name for m in load(shop, "debug.yaml", profile=["*"]).manifests]
+    assert load(shop, "debug.yaml").stack["keep"] == ("tools",)
+
+
+def test_a_manifest_that_is_commented_out_is_no_compose_file(offline):
+    Path("seed.json").write_text(job())
+    Path("composer.yaml").write_text("# kind: Service\n")
+    assert (load(".").stack, len(load(".").manifests)) == (None, 1)
