@@ -21,9 +21,9 @@ services:
       - receipts:/srv/receipts:ro
     networks: [front]
     depends_on:
-      web: {condition: service_healthy}
+      web: {condition: service_healthy, restart: true}
     healthcheck:
-      test: [CMD, wget, -q, --spider, "http://127.0.0.1/healthz"]
+      test: [CMD, wget, -qO-, "http://127.0.0.1/healthz"]
       interval: 2s
       start_period: 1m
 
@@ -41,7 +41,7 @@ services:
       migrate: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
     healthcheck:
-      test: [CMD, wget, -q, --spider, "http://127.0.0.1:8000/healthz"]
+      test: [CMD, wget, -qO-, "http://127.0.0.1:8000/healthz"]
       interval: 2s
       start_period: 1m
 

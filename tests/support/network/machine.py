@@ -203,11 +203,12 @@ class Machine(Place):
         return name in self._daemons and self._daemons[name].poll() is None
 
     def stop(self, name, number=signal.SIGKILL):
+        """Returns its exit code, if it was started."""
         if self.is_running(name):
             with suppress(psutil.NoSuchProcess, IndexError):
                 self.daemon(name).send_signal(number)
-        if started := self._daemons.pop(name, None):
-            started.wait(90)
+        started = self._daemons.pop(name, None)
+        return started and started.wait(90)
 
     def log(self, name):
         return (self.directory / f"{name}.log").read_text(errors="replace")

@@ -1,0 +1,1 @@
+from tests.support.shop.laptop import laptop
