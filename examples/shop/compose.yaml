@@ -21,7 +21,7 @@ services:
       - receipts:/srv/receipts:ro
     networks: [front]
     depends_on:
-      web: {condition: service_healthy, restart: true}
+      web: {condition: service_healthy}
     healthcheck:
       test: [CMD, wget, -qO-, "http://127.0.0.1/healthz"]
       interval: 2s
