@@ -120,7 +120,9 @@ class ContainerNetwork:
             if not started:  # The rules that an init step was given went with its container.
                 self._files.save_rules(task.uid, "")
             container = seen.containers[key]._replace(id=container_id, running=started)
-            self._snapshot = await self._placer.place(task, container, self._topology, seen)
+            self._snapshot = await self._placer.place(
+                task, container, self._topology, seen, new=True
+            )
             self._write_hosts(task)
 
     async def close(self) -> None:

@@ -4,14 +4,19 @@ Containers on one network reach each other both ways. So two tasks share a netwo
 least one of them accepts the other. A client dials a server on a network where the server accepts
 everyone, and on any other network the server's own firewall refuses everyone.
 
+Services that all accept one another are a group, and share one network. It is named after all of
+them, so agents with tables of different ages never disagree on who can be there.
+
 A shared network (`network.join`) is one more of the Engine's, on which everyone accepts everyone.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
 from typing import NamedTuple
 
 from covey.agent.network.base import Attachment
+from covey.agent.network.engine.cliques import cover
 from covey.schemas.network import ServiceRecord
 
 
@@ -84,7 +89,8 @@ class Topology:
         if client.namespace == server.namespace:
             if client == server or self._is_open(client):
                 return self.home(server)
-            return frozenset({self._entry(client), self._entry(server)})
+            pair = self._entry(client), self._entry(server)
+            return self._groups.get(pair) or frozenset(pair)
         with_all = self.accepts(server, Party(client.namespace, None))
         entry = self._entry(client) if with_all else client.service
         return frozenset({entry or "", server.service or ""})
@@ -110,17 +116,45 @@ class Topology:
             self._segments[party] = list(dict.fromkeys(every))
         return self._segments[party]
 
-    def may_stay(self, party: Party, segment: Segment, present: Iterable[Party]) -> bool:
-        """Whether a task may keep a network that it no longer needs, and so its connections."""
-        if any(not entry.endswith("/*") and entry not in self._services for entry in segment):
+    def may_stay(
+        self,
+        party: Party,
+        segment: Segment,
+        present: Iterable[Party],
+        deleted: Set[str] = frozenset(),
+    ) -> bool:
+        """Whether a task may keep a network that it no longer needs, and so its connections.
+
+        `deleted` are a group's services that have gone. A new service of such a name counts
+        only if it is present.
+        """
+        if len(segment - self.without_record(segment)) < min(len(segment), 2):
             return False
         if (host := _host_of(segment)) and not self.accepts(host, party):
             return False
-        others = [*self._belonging(segment), *map(Party.of_entry, segment), *present]
+        expected = *self._belonging(segment), *map(Party.of_entry, segment)
+        others = [*(each for each in expected if each.service not in deleted), *present]
         return all(self._related(party, other) for other in others)
 
     def is_needed(self, segment: Segment) -> bool:
+        if len(segment) > 2:
+            return segment in self._groups.values()
         return any(segment in self.segments(party) for party in self._belonging(segment))
+
+    def without_record(self, segment: Segment) -> set[str]:
+        return {key for key in segment if not key.endswith("/*") and key not in self._services}
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, str], Segment]:
+        """The network of each two services of a namespace that accept each other by name."""
+        closed = {key for key in self._services if not self._is_open(Party.of(key))}
+        named = {key: closed.intersection(self._services[key].allow_from) - {key} for key in closed}
+        return cover(
+            {
+                key: {each for each in others if key in named[each] and _one_namespace({key, each})}
+                for key, others in named.items()
+            }
+        )
 
     def _joined(self, party: Party) -> list[Segment]:
         record = self._services.get(party.service or "")
@@ -155,6 +189,16 @@ class Topology:
 
 def is_home(segment: Segment) -> bool:
     return len(segment) == 1 and not _is_shared(segment)
+
+
+def is_group(segment: Segment) -> bool:
+    """Whether it is for several services of one namespace, each by name."""
+    by_name = not any(entry.endswith("/*") for entry in segment)
+    return len(segment) > 1 and by_name and _one_namespace(segment)
+
+
+def _one_namespace(keys: Iterable[str]) -> bool:
+    return len({Party.of(key).namespace for key in keys}) == 1
 
 
 def _is_shared(segment: Segment) -> bool:

@@ -114,6 +114,11 @@ class Agents:
         said = await self.engine("POST", f"/exec/{made.json()['Id']}/start", json={"Tty": True})
         return said.text.strip()
 
+    async def spawn(self, task, script):
+        body = {"Cmd": ["sh", "-c", script]}
+        made = await self.engine("POST", f"/containers/{self.containers[task.uid]}/exec", json=body)
+        await self.engine("POST", f"/exec/{made.json()['Id']}/start", json={"Detach": True})
+
     async def get(self, task, host, seconds=5):
         return await self.sh(task, f"timeout {seconds} wget -qO- http://{host} 2>&1")
 
@@ -225,6 +230,47 @@ async def test_a_way_that_is_allowed_does_not_open_the_way_back(agents):
     await agents.start("one")
     await until(lambda: agents.reaches(worker, db))
     assert not any(each.status().warnings for each in agents.backends.values())
+
+
+async def test_a_group_is_one_network_and_keeps_its_connections_as_services_come_and_go(agents):
+    async def group(*names):
+        keys = {f"a/{name}" for name in names}
+        records = {key: ServiceRecord(allow_from=(*sorted(keys - {key}),)) for key in keys}
+        await agents.change(services=records)
+
+    async def echoes(word):
+        await agents.sh(web, f"echo {word} >> /tmp/say")
+        return word in await agents.sh(web, "cat /tmp/heard")
+
+    await group("db", "web", "old")
+    db, web = await agents.run("one", "a/db"), await agents.run("two", "a/web")
+    old = await agents.run("two", "a/old")
+    members = [each["Labels"]["covey.members"] for each in await agents.networks()]
+    assert [each for each in members if "," in each and "*" not in each] == ["a/db,a/old,a/web"]
+    kept = await agents.sh(web, "touch /tmp/say; awk '$2 == \"db\" {print $1}' /etc/hosts")
+    await agents.spawn(db, "nc -l -p 81 -e cat")  # It takes one connection only.
+    await until(lambda: agents.sh(db, "netstat -ltn | grep :81"))
+    await agents.spawn(web, "tail -f /tmp/say | nc db 81 > /tmp/heard")
+    await until(lambda: echoes("first"))
+
+    await group("db", "web", "old", "new")
+    new = await agents.run("one", "a/new")
+    await agents.hears(new, "web", "web-1")
+    await until(lambda: echoes("added"))
+
+    await group("db", "web", "new")
+    await agents.change(services={"a/old": None})
+
+    async def refused():
+        return not await agents.reaches(old, db)
+
+    await until(refused, 60)
+    await until(lambda: echoes("pruned"))
+
+    await agents.remove(db)
+    db = await agents.run("one", "a/db")
+    await agents.hears(web, kept, "db-1")
+    assert await refused()
 
 
 async def test_without_nft_a_refusal_is_by_name_and_the_node_says_so(agents, monkeypatch):
