@@ -11,7 +11,7 @@ from covey.compose.load.files import Files
 from covey.compose.load.findings import Findings
 from covey.compose.load.interpolation import interpolate
 from covey.compose.load.long_form import long_form
-from covey.compose.load.merging import merge, same
+from covey.compose.load.merging import cost_of, merge, same
 from covey.compose.load.paths import REMOTE, resolve_paths, set_build_contexts
 from covey.compose.load.schema import PROJECT, SECTIONS
 from covey.compose.load.values import Value
@@ -42,13 +42,18 @@ class Assembly:
             for document in self._documents(name, raw, self.directory, again=bool(self.chain)):
                 document = self._with_includes(document, chain)
                 apply_extends(document, self._open_extended, self.findings)
-                project = merge(project, document, PROJECT) if project else document
+                project = self._merge(project, document) if project else document
         # The copy leaves out what was reset.
         project = project.copy() if project else Value({}, Origin(files[0][0], None))
         set_build_contexts(project, self.directory)
         fill_bare_variables(project, ("environment",), self.variables, self.findings)
         self._note_sources(project)
         return project
+
+    def _merge(self, base: Value, over: Value) -> Value:
+        """Counted, or many small overrides of one huge list would take very long."""
+        self.findings.spend(over.origin, (), cost_of(base, over))
+        return merge(base, over, PROJECT)
 
     def _documents(self, name: str, raw: bytes, directory: Path, *, again: bool) -> list[Value]:
         home = self.variables.get("HOME") or os.path.expanduser("~")
@@ -69,7 +74,7 @@ class Assembly:
                 return None
             name, merged = self.files.name(file.data), file.derive({})
             for document in self._documents(name, raw, Path(file.data).parent, again=True):
-                merged = merge(merged, document, PROJECT)
+                merged = self._merge(merged, document)
             self._extended[file.data] = None if self.files.parse(name, raw) is None else merged
         return self._extended[file.data]
 

@@ -72,6 +72,11 @@ def load(
         locate=project.locate,
         problems=findings.problems,
         warnings=findings.warnings,
+        renamed={
+            key: str(chosen_name)
+            for key, service in inactive.items()
+            if (chosen_name := service.get("x-covey", "metadata", "name"))
+        },
     )
 
 
@@ -122,7 +127,7 @@ def _remove_inactive(project: Value, chosen: Collection[str]) -> dict[str, Value
     return {
         name: services.pop(name)
         for name, service in list(services.items())
-        if (own := {profile.data for profile in service.find("profiles", "*")} - {""})
+        if (own := {profile.data for profile in service.find("profiles", "*")})
         and "*" not in chosen
         and own.isdisjoint(chosen)
     }

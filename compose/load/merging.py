@@ -7,6 +7,7 @@ from covey.compose.load.values import Value
 
 _COMMAND_KEYS = frozenset({"command", "entrypoint"})
 _COMMAND = ListOf(FREE, whole=True)
+_KEYS_COPIED_PER_VALUE = 100
 
 
 def merge(base: Value, over: Value, shape: Shape) -> Value:
@@ -29,6 +30,15 @@ def merge(base: Value, over: Value, shape: Shape) -> Value:
         if not listed.whole:
             return base.holding(without_repeats(base.entries + over.entries, listed))
     return over
+
+
+def cost_of(base: Value, over: Value) -> int:
+    """About how many of the base's values a merge goes through again."""
+    if base.entries and isinstance(over.data, list) and not over.tag:
+        return sum(1 for _ in base.walk())
+    fields = base.fields
+    inner = sum(cost_of(fields[key], each) for key, each in over.fields.items() if key in fields)
+    return len(fields) // _KEYS_COPIED_PER_VALUE + inner
 
 
 def shape_of(shape: Shape, key: str) -> Shape:

@@ -224,9 +224,11 @@ CASES = {
               web: {image: web, depends_on: {tools: {condition: service_started, required: false}}}
               debug: {image: debug, profiles: [debug, other]}
               tools: {image: tools, profiles: [tools], env_file: missing.env}
+              usual: {image: usual, profiles: [""]}
         """,
         ".env": "COMPOSE_PROFILES=test, debug\n",
     },
+    "the empty profile": {"compose.yaml": "services: {db: {image: db, profiles: ['', other]}}"},
 }
 
 

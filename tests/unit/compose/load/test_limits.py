@@ -52,6 +52,12 @@ BOMBS = {
         | dict.fromkeys("ab", "#" * 3 * 2**20),
         "larger than the limit of 4Mi",
     ),
+    "many overrides of one list": (
+        {
+            "compose.yaml": "x-a:\n" + numbered("- a{n}", 1000) + "\n---\nx-a: [b]" * 300,
+        },
+        "250,000 values",
+    ),
     "port ranges": (
         {"compose.yaml": "services: {web: {image: web, ports: [1-65535]}}"},
         "250,000 values",
