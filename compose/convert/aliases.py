@@ -20,9 +20,9 @@ class _Wish(NamedTuple):
 def add_aliases(context: Context) -> None:
     wishes = defaultdict[str, list[_Wish]](list)
     for wish in _wishes(context):
-        if wish.at and not wish.workload.is_job:
+        if wish.at and not (wish.workload.is_job or wish.workload.service.key in context.mains):
             wishes[wish.at.text.lower()].append(wish)
-    owners = {each.name: each for each in context.workloads.values() if not each.is_job}
+    owners = {each.name: each for each in context.tasks.values() if not each.is_job}
     for alias, group in sorted(wishes.items()):
         # A service's own name wins over another's alias.
         named = (each.workload for each in group if each.workload.service.key.lower() == alias)
@@ -67,7 +67,12 @@ def _add(context: Context, wish: _Wish) -> None:
                 f"{quoted(wish.at.text)} cannot be an alias, which has at most one dot and 63 "
                 f"characters; have other services connect to {wish.workload.name} instead"
             )
-            context.findings.note(wish.at, message)
+            # The name would not resolve or, worse, lead to a public host of that name.
+            needed = context.hosts.get(wish.at.text, set()) - {wish.workload.service.key}
+            if needed and wish.at.text != wish.workload.service["hostname"].text:
+                context.findings.refuse(wish.at, f"{message} or, to use public DNS, remove it")
+            else:
+                context.findings.note(wish.at, message)
     else:
         wish.workload.draft.append("task.network.aliases", wish.at.holding(alias))
 

@@ -15,8 +15,9 @@ from covey.schemas.units import format_file_mode
 _PLACEHOLDERS = frozenset({".gitkeep", ".gitignore", ".keep", ".empty", ".DS_Store"})
 """Files that only keep an empty directory in a repository, or that a desktop leaves."""
 _FILE_NAME = re.compile(
-    r"(?i)(?:\.(?:cer|cfg|cnf|conf|config|crt|csv|db|env|hcl|htpasswd|html|ini|jar|js|json|key|lua"
-    r"|pem|php|properties|py|rb|sh|sock|sql|sqlite3?|template|toml|txt|vcl|xml|ya?ml)|Caddyfile)$"
+    r"(?i)(?:\.(?:alloy|cer|cfg|cnf|conf|config|crt|css|csv|db|env|exs|hcl|hjson|htpasswd|html|ico"
+    r"|ini|jar|jks|js|json[5c]?|key|lua|p12|pem|pfx|php|png|properties|pub|py|rb|sh|sock|sql"
+    r"|sqlite3?|svg|template|tm?pl|toml|ts|txt|vcl|xml|ya?ml)|Caddyfile|Corefile)$"
 )
 _HOLDS_DATA = re.compile(r"(?i)(?:\.(?:db|sqlite3?)|acme\.json)$")
 
@@ -45,6 +46,8 @@ class Binds:
         access = {"readOnly": True} if mount["read_only"] else {}
         match self._ways[key]:
             case "host":
+                if relabel := mount["bind"]["selinux"]:
+                    self._context.findings.ignore(relabel, "Covey does not relabel a node's files")
                 use = {"host": mount["source"].text, "path": target}
                 workload.draft.append("task.volumes", mount.holding(use | access))
             case "volume":

@@ -15,6 +15,10 @@ from covey.compose.project import Project
 EXTENSION = NATIVE_EXTENSION
 _WORD = re.compile(r"[\w-]+")
 _HOST = re.compile(r"(?://|@)([\w.-]++)(?!:[^\s/@]*+@)|(?<![\w.-])([\w.-]++):\d")
+_HOST_ARGUMENT = re.compile(
+    r"(?:(?<!\S)(?:-h|--host(?:name)?|nc(?:\s++-\w++(?:\s++\d++(?!\S))?){1,4})[\s=]++|/dev/tcp/)"
+    r"[\"']?(\w[\w.-]*+)"
+)
 _HOST_VARIABLE = re.compile("(?i)host|server|addr")
 
 
@@ -57,6 +61,11 @@ class Context:
         return Setting(self.project.data)
 
     @property
+    def tasks(self) -> dict[str, Workload]:
+        """The workloads that are not sidecars."""
+        return {key: each for key, each in self.workloads.items() if key not in self.mains}
+
+    @property
     def owns_namespace(self) -> bool:
         return self.choices.stack == self.choices.namespace
 
@@ -68,6 +77,40 @@ class Context:
         """Whether any program is told the name: in its settings, or in a config's `content`."""
         words = _WORD.findall(name.lower())
         return self._words.issuperset(words) and (len(words) == 1 or mentions(self._told, name))
+
+    def main_of(self, workload: Workload) -> Workload:
+        """The one whose task it runs in: itself, unless it is a sidecar."""
+        return self.workloads[self.mains.get(workload.service.key, workload.service.key)]
+
+    def clients_of(self, service: Setting) -> set[str]:
+        """The other services that are told one of its names as a host's."""
+        told = (self.hosts.get(name, ()) for name in names_of(service))
+        return set[str]().union(*told) - {service.key}
+
+    @cached_property
+    def containers(self) -> dict[str, str]:
+        """The services that have a `container_name`, by that."""
+        services = self.root["services"].members()
+        return {
+            each["container_name"].text: each.key for each in services if each["container_name"]
+        }
+
+    @cached_property
+    def mains(self) -> dict[str, str]:
+        """By each service that has another's network, and so becomes a sidecar, that other."""
+        services, found = self.root["services"], dict[str, str]()
+        for service in services.members():
+            kind, _, name = service["network_mode"].text.partition(":")
+            main = {"service": name, "container": self.containers.get(name)}.get(kind)
+            if main and main != service.key and services[main].given:
+                found[service.key] = main
+        return found
+
+    @cached_property
+    def mostly_restarted(self) -> bool:
+        """Whether more than half of the services ask to be restarted always."""
+        policies = [each["restart"].text for each in self.root["services"].members()]
+        return 2 * sum(each in ("always", "unless-stopped") for each in policies) > len(policies)
 
     @cached_property
     def awaited(self) -> dict[str, set[str]]:
@@ -85,7 +128,7 @@ class Context:
         for client in self.root["services"].members():
             variables = client["environment"].members()
             for host in (
-                *(in_url or with_port for in_url, with_port in _HOST.findall(_told_to(client))),
+                *hosts_in(_told_to(client)),
                 *(each.text for each in variables if _HOST_VARIABLE.search(each.key)),
                 *(link.text.partition(":")[0] for link in client["links"]),
             ):
@@ -106,6 +149,19 @@ def _told_to(service: Setting) -> str:
     """The settings in which a program may be given another's name or address."""
     keys = ("environment", "command", "entrypoint", "healthcheck", "pre_start", "dns", EXTENSION)
     return "\n".join(text for key in keys for text in service[key].texts())
+
+
+def hosts_in(text: str) -> set[str]:
+    """The names that stand where a host's does: in a URL, before a port, or after `-h`."""
+    found = {in_url or with_port for in_url, with_port in _HOST.findall(text)}
+    return found | set(_HOST_ARGUMENT.findall(text))
+
+
+def names_of(service: Setting) -> list[str]:
+    """Those by which Compose's services reach it."""
+    aliases = (name for each in service["networks"].members() for name in each["aliases"].texts())
+    names = (service.key, service["container_name"].text, service["hostname"].text, *aliases)
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def image_name(service: Setting) -> str:

@@ -15,10 +15,13 @@ from covey.compose.convert.key_check import check_keys
 from covey.compose.convert.lifecycle import add_count, add_lifecycle
 from covey.compose.convert.names import Names, normalised
 from covey.compose.convert.networks import add_networks
+from covey.compose.convert.one_machine import check_one_machine
+from covey.compose.convert.own_name import add_own_names
 from covey.compose.convert.placement import add_placement
 from covey.compose.convert.ports import add_ports
 from covey.compose.convert.program import add_program
 from covey.compose.convert.setting import Setting
+from covey.compose.convert.sidecars import fold_sidecar
 from covey.compose.convert.traefik import add_endpoints
 from covey.compose.convert.volumes import Volumes
 from covey.compose.project import Project
@@ -53,7 +56,7 @@ class Conversion:
 
 
 def convert(project: Project, choices: Choices) -> Conversion:
-    """Bad input is reported in `problems`. No secret and no bound file is read."""
+    """Bad input is reported in `problems`. No declared secret is read."""
     context = Context(project, choices, Findings(project))
     check_keys(context)
     _add_workloads(context)
@@ -69,11 +72,15 @@ def convert(project: Project, choices: Choices) -> Conversion:
         add_lifecycle(context, workload)
         check_docker_api(context, workload)
     add_endpoints(context)
+    add_own_names(context)
     add_networks(context)
     add_aliases(context)
     for workload in context.workloads.values():
         _add_native_fields(context, workload)
-    drafts = [*contents.drafts(), *(each.draft for each in context.workloads.values())]
+    for key in context.mains:
+        fold_sidecar(context, context.workloads[key])
+    check_one_machine(context, contents.drafts())
+    drafts = [*contents.drafts(), *(each.draft for each in context.tasks.values())]
     manifests = _checked(context, drafts)
     problems = context.findings.problems()
     return Conversion(
@@ -81,7 +88,7 @@ def convert(project: Project, choices: Choices) -> Conversion:
         manifests=[] if problems else manifests,
         problems=problems,
         notices=context.findings.notices(),
-        inactive=tuple(sorted(map(normalised, project.inactive))),
+        inactive=tuple(sorted(normalised(project.renamed.get(n, n)) for n in project.inactive)),
         binds=volumes.binds.used,
         _project=project,
         _drafts=drafts,

@@ -50,6 +50,14 @@ class Draft:
         self._parent(path)[path[-1]] = deepcopy(setting.value)
         self._sources[spelt(path)] = setting.path
 
+    def adopt(self, field: Path, other: "Draft", theirs: Setting) -> None:
+        """Sets a field to a part of another draft's spec, with the keys behind that part."""
+        old, new = spelt(_in_spec(theirs.path)), spelt(_in_spec(field))
+        self.put(field, Setting(theirs.value, other.source_of(old)))
+        for key, source in other._sources.items():
+            if _within(key, old):
+                self._sources[new + key.removeprefix(old)] = source
+
     def get(self, field: str) -> Any:
         found = Setting(self.document["spec"])
         for key in field.split("."):

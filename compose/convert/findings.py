@@ -1,6 +1,7 @@
 """Collects a conversion's problems and notices, each at its line of the Compose files."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from covey.compose.convert.setting import Setting, spelt
 from covey.compose.project import Project
@@ -31,7 +32,14 @@ class Findings:
 
     def problems(self) -> list[Problem]:
         own = (problem_at(self._project, path, message) for path, message in self._refused)
-        problems = _in_order((*self._project.problems, *own))
+        # Notices are not shown beside problems, and an unset variable is often the cause.
+        causes = {(each.file, each.line, each.path): each for each in self._project.warnings}
+        problems = _in_order(
+            replace(each, message=f"{each.message} ({cause.message})")
+            if (cause := causes.get((each.file, each.line, each.path)))
+            else each
+            for each in (*self._project.problems, *own)
+        )
         if len(problems) > MAX_PROBLEMS:
             problems[MAX_PROBLEMS:] = [Problem(message=f"stopped after {MAX_PROBLEMS:,} problems")]
         return problems

@@ -2,17 +2,21 @@
 
 import re
 
-from covey.compose.convert.context import EXTENSION, Context, image_name
+from covey.compose.convert.context import EXTENSION, Context
+from covey.compose.convert.images import runs_a_server, runs_a_tool
 from covey.compose.convert.setting import Setting
 from covey.compose.convert.traefik import traefik_labels
 from covey.schemas.errors import quoted
 
 COMPLETED = "service_completed_successfully"
-_SERVERS = """
-    caddy cassandra couchdb elasticsearch haproxy httpd influxdb kafka mariadb memcached mongo mysql
-    nats nginx postgis postgres rabbitmq redis traefik valkey zookeeper
-""".split()  # noqa: SIM905
-"""Images that serve, unless they are given another program to run."""
+_ONE_SHOT_WORD = re.compile(
+    "init(db|iali[sz]er?)?|migrat(e|ions?|or)|setup|pull|seeder|create((bucket|db|topic|user)s?)?"
+)
+_AMBIGUOUS_WORDS = frozenset({"seed", "bootstrap"})
+"""These also name the first member of a cluster, which depends on nothing."""
+_SERVER_WORDS = "agent api app consumer daemon server service ui web worker".split()  # noqa: SIM905
+_ENDS = re.compile(r"(?s)(?:/bin/)?true|echo [^;&|\n]*|.*\bexit 0[;\s]*")
+_NEVER_ENDS = re.compile(r"\b(?:sleep inf|tail -[fF]|while (?:true|:))")
 
 
 def is_job(context: Context, service: Setting) -> bool:
@@ -26,13 +30,17 @@ def is_job(context: Context, service: Setting) -> bool:
     if own["schedule"].given or mode.endswith("-job") or COMPLETED in conditions:
         return True
     when, _ = restart_of(service)
-    if when.text != "no":
+    if when.text not in ("", "no", "on-failure") or is_server(context, service):
         return False
-    if "service_healthy" in conditions or _is_server(context, service):
+    if when.text == "no":
+        reason = "it never restarts and has no ports"
+    elif _looks_one_shot(service):
+        reason = "it is not always restarted, and its name or program suggests that it ends"
+    else:
         return False
     findings.note(
-        when,
-        "it runs once, as a job, since it never restarts and has no ports; "
+        when or service,
+        f"it runs once, as a job, since {reason}; "
         f"to keep it running, add {EXTENSION}: {{kind: Service}}",
     )
     return True
@@ -50,14 +58,33 @@ def restart_of(service: Setting) -> tuple[Setting, Setting]:
     return restart.holding(when or None), policy["max_attempts"] or attempts
 
 
-def _is_server(context: Context, service: Setting) -> bool:
+def is_server(context: Context, service: Setting) -> bool:
     check = service["healthcheck"]
     checked = check["test"] and not check["disable"] and check["test"].value != ["NONE"]
     if service["ports"] or service["expose"] or checked or traefik_labels(service):
         return True
-    program = next(iter(service["entrypoint"] or service["command"]), Setting("-")).text
-    image = image_name(service)
-    serves = rf"-.*|(.*/)?{re.escape(image)}(d|-server)?"
-    if image in _SERVERS and re.fullmatch(serves, program):
+    if "service_healthy" in context.awaited.get(service.key, ()):
         return True
-    return bool(context.hosts.get(service.key, set()) - {service.key})
+    hosts_sidecars = service.key in context.mains.values()
+    return hosts_sidecars or runs_a_server(service) or bool(context.clients_of(service))
+
+
+def _looks_one_shot(service: Setting) -> bool:
+    """Compose would leave it ended. As a service it would start again and again, and fail."""
+    program = " ".join((*service["entrypoint"].texts(), *service["command"].texts()))
+    if _NEVER_ENDS.search(program) or service["stdin_open"]:
+        return False
+    if service["deploy"]["mode"].text == "global" or (replicas_of(service).value or 1) > 1:
+        return False
+    words = re.split("[-_.]", service.key.lower())
+    named = any(map(_ONE_SHOT_WORD.fullmatch, words)) or (
+        bool(service["depends_on"]) and not _AMBIGUOUS_WORDS.isdisjoint(words)
+    )
+    if named and words[-1] not in _SERVER_WORDS:
+        return True
+    return runs_a_tool(service) or _ENDS.fullmatch(program) is not None
+
+
+def replicas_of(service: Setting) -> Setting:
+    replicas = service["deploy"]["replicas"]
+    return replicas if replicas.given else service["scale"]

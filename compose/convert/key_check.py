@@ -51,10 +51,12 @@ def _check(context: Context, setting: Setting, key: str) -> None:
 
 
 def _written(context: Context, setting: Setting) -> bool:
-    """False for the `restart` of a dependency that a link implies."""
+    """False for a `restart` that a link implies, or that a sidecar has in any case."""
     match setting.path:
         case ("services", str(service), "depends_on", name, "restart"):
             links = context.root["services"][service]["links"]
+            if context.mains.get(service) == name:
+                return False
             return all(link.text.partition(":")[0] != name for link in links)
         case _:
             return True

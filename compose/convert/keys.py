@@ -45,6 +45,7 @@ _SERVICE: dict[str, Treatment] = {
     security_opt tty stdin_open init pid stop_signal stop_grace_period shm_size sysctls ulimits
     devices logging tmpfs cpus cpu_quota cpu_period mem_limit mem_reservation pids_limit scale
     restart profiles extends dns dns_opt dns_search extra_hosts expose links network_mode
+    volumes_from
     """: _MAPPED,
     "attach develop pull_refresh_after": _NO_LOSS,
     "annotations": Ignored("Covey's containers have none; use labels"),
@@ -81,7 +82,6 @@ _SERVICE: dict[str, Treatment] = {
         ("runc",),
     ),
     "use_api_socket": Refused("Covey hands out no credentials; bind /var/run/docker.sock instead"),
-    "volumes_from": Refused("Covey cannot tell its volumes; mount named volumes in both services"),
     **_under("pre_start.", {"command image user working_dir environment per_replica": _MAPPED}),
     "pre_start.privileged": Refused("a step has the service's privileges; set privileged there"),
     "depends_on.*.condition depends_on.*.required": _MAPPED,
@@ -106,10 +106,9 @@ _SERVICE: dict[str, Treatment] = {
         "volumes.",
         {
             "type source target read_only tmpfs.size tmpfs.mode": _MAPPED,
-            "volume.subpath bind.create_host_path": _MAPPED,
+            "volume.subpath bind.create_host_path bind.selinux": _MAPPED,
             "consistency volume.labels image.subpath": _NO_LOSS,
             "volume.nocopy": Ignored("a new volume gets the image's files at its path"),
-            "bind.selinux": Ignored("Covey does not relabel a node's files"),
             "bind.propagation": Ignored(
                 "mounts that are made later do not pass between the node and the container",
                 ("private", "rprivate"),
@@ -154,15 +153,12 @@ KEYS: dict[str, Treatment] = {
     **_under(
         "networks.*.",
         {
-            "name external attachable driver_opts": _MAPPED,
+            "name external attachable internal driver_opts": _MAPPED,
             "labels enable_ipv4": _NO_LOSS,
             "driver": Refused(
                 "Covey has its own network, and no other drivers; leave this out and publish "
                 "ports, or use network_mode: host",
                 ("bridge", "overlay", "default"),
-            ),
-            "internal": Ignored(
-                "only its members reach them, but Covey does not keep them from connecting out"
             ),
             "ipam": Ignored(
                 "Covey gives out addresses from its own range", ({"driver": "default"},)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from covey.compose.convert.context import EXTENSION, Context, Workload
-from covey.compose.convert.jobs import COMPLETED, restart_of
+from covey.compose.convert.jobs import COMPLETED, is_server, replicas_of, restart_of
 from covey.compose.convert.setting import Setting
 from covey.compose.convert.templates import verbatim
 from covey.schemas.errors import quoted, suggest
@@ -23,7 +23,7 @@ _MODES = ("", "replicated", "global", "replicated-job", "global-job")
 def add_count(context: Context, workload: Workload) -> None:
     """A count that the files leave out stays out, so that `covey scale` keeps its effect."""
     service, draft = workload.service, workload.draft
-    mode, count = service["deploy"]["mode"], _replicas(service)
+    mode, count = service["deploy"]["mode"], replicas_of(service)
     if mode.text not in _MODES:
         context.findings.refuse(mode, f"must be one of {', '.join(_MODES[1:])}")
     elif mode.text.startswith("global"):
@@ -55,11 +55,6 @@ def add_lifecycle(context: Context, workload: Workload) -> None:
     # Of two conditions on one service, `ready` sorts first, and is the stronger.
     for name, condition in sorted(dict(reversed(found)).items()):
         workload.draft.put(("dependsOn", name), condition)
-
-
-def _replicas(service: Setting) -> Setting:
-    replicas = service["deploy"]["replicas"]
-    return replicas if replicas.given else service["scale"]
 
 
 def _add_retries(context: Context, workload: Workload) -> None:
@@ -106,9 +101,9 @@ def _add_check(context: Context, workload: Workload) -> timedelta:
 def _add_restart(context: Context, workload: Workload) -> None:
     policy, draft = workload.service["deploy"]["restart_policy"], workload.draft
     when, attempts = restart_of(workload.service)
-    if when.text in ("no", "on-failure") and not workload.service[EXTENSION]["restart"]["when"]:
+    if _may_be_meant_to_end(context, workload.service, when):
         context.findings.note(
-            when,
+            when or workload.service,
             "a service is restarted however it ends; "
             f"if it should run once, add {EXTENSION}: {{kind: Job}}",
         )
@@ -117,6 +112,17 @@ def _add_restart(context: Context, workload: Workload) -> None:
     draft.put_if("restart.attempts", attempts)
     if attempts and policy["window"].duration:
         draft.put("restart.window", _duration(policy["window"]))
+
+
+def _may_be_meant_to_end(context: Context, service: Setting, when: Setting) -> bool:
+    own = service[EXTENSION]
+    if own["restart"]["when"] or when.text == "no":
+        return not own["restart"]["when"]
+    # Where most services ask to be restarted, one that does not may have a reason.
+    stands_out = not when and not service["deploy"] and context.mostly_restarted
+    return (when.text == "on-failure" or stands_out) and not (
+        own["kind"] or is_server(context, service)
+    )
 
 
 def _add_update(context: Context, workload: Workload, starting: timedelta) -> None:
@@ -152,10 +158,11 @@ def _dependencies(
 ) -> Iterator[tuple[str, Setting]]:
     for entry in workload.service["depends_on"].members():
         target, condition = context.workloads.get(entry.key), entry["condition"].text
-        if target is None or _replicas(target.service).value == 0:
+        if target is None or replicas_of(target.service).value == 0:
             continue  # As in Compose, there is nothing to wait for.
         if not target.is_job and condition != COMPLETED:
-            yield target.name, entry.holding("ready" if "healthy" in condition else "started")
+            if (main := context.main_of(target)) is not context.main_of(workload):
+                yield main.name, entry.holding("ready" if "healthy" in condition else "started")
         elif target.is_job and condition == COMPLETED:
             yield target.name, entry.holding("completed")
         elif condition != "service_started":

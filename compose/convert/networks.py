@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from covey.compose.convert.context import EXTENSION, Context, Workload
+from covey.compose.convert.context import Context, Workload, hosts_in
 from covey.compose.convert.names import normalised
 from covey.compose.convert.setting import Setting
 
 _DEFAULT_BRIDGE = ""
 """Stands for Docker's own bridge network. No network of a file has this name."""
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _RESTRICTING_OPTIONS = {
     "com.docker.network.bridge.host_binding_ipv4": "give each port its address instead",
     "com.docker.network.bridge.enable_icc": "give the services separate networks instead",
@@ -15,7 +16,7 @@ _RESTRICTING_OPTIONS = {
 
 
 def add_networks(context: Context) -> None:
-    networks = {key: _networks_of(context, each) for key, each in context.workloads.items()}
+    networks = {key: _networks_of(context, each) for key, each in context.tasks.items()}
     members = defaultdict[str, set[str]](set)
     for key, names in networks.items():
         for name in names:
@@ -23,7 +24,7 @@ def add_networks(context: Context) -> None:
     everyone, staying = set[str]().union(*members.values()), context.choices.staying
     for name in members.keys() - {_DEFAULT_BRIDGE}:
         _check_network(context, context.root["networks"][name])
-    for key, workload in context.workloads.items():
+    for key, workload in context.tasks.items():
         at = workload.service["networks"]
         clients = set[str]().union(*(members[name] for name in networks[key]))
         if not networks[key]:
@@ -39,6 +40,7 @@ def add_networks(context: Context) -> None:
 
 def on_host_network(context: Context, service: Setting) -> bool:
     """Swarm has no `network_mode`. There, a service joins the external network `host`."""
+    service = context.root["services"][context.mains.get(service.key, service.key)]
     declared = (context.root["networks"][each.key] for each in service["networks"].members())
     return service["network_mode"].text == "host" or any(
         each["external"] and (each["name"].text or each.key) == "host" for each in declared
@@ -53,28 +55,19 @@ def _networks_of(context: Context, workload: Workload) -> list[str]:
         return []
     if mode.text in ("bridge", "default"):
         return [_DEFAULT_BRIDGE]
-    if mode.text.startswith("service:"):
-        other = mode.text.removeprefix("service:")
+    if mode.text.startswith("container:"):
         context.findings.refuse(
-            mode,
-            f"only the containers of one task share a network; move this service into {other}, "
-            f"under {EXTENSION}: {{task: {{sidecars: {{{workload.name}: {{image: ...}}}}}}}}",
+            mode, "that container is not in this stack; add its service, and write service:NAME"
         )
     elif mode.text == "none":
         context.findings.refuse(
             mode, "every task has a network; leave this out, and give it a network of its own"
         )
-    elif mode:
+    elif mode and not mode.text.startswith("service:"):  # The loader reports an unknown one.
         context.findings.refuse(mode, "must be host or bridge; or list the network under networks")
     attachments = service["networks"].members()
     if attachments and all(context.root["networks"][each.key]["internal"] for each in attachments):
-        for port in service["ports"]:
-            if not port["host_ip"].text.startswith(("127.", "::1")):
-                context.findings.refuse(
-                    port,
-                    "Compose opens no port of a service whose networks are all internal, and Covey "
-                    "would; remove the port, or add a network that is not internal",
-                )
+        _check_isolated(context, service)
     for attachment in attachments:
         for address in (attachment["ipv4_address"], attachment["ipv6_address"]):
             if address and context.mentions(address.text):
@@ -86,6 +79,31 @@ def _networks_of(context: Context, workload: Workload) -> list[str]:
             elif address:
                 context.findings.ignore(address, "Covey gives out addresses; connect by name")
     return [each.key for each in attachments] or ["default"]
+
+
+def _check_isolated(context: Context, service: Setting) -> None:
+    """Under Compose, a service whose networks are all internal reaches only their members."""
+    for port in service["ports"]:
+        if not port["host_ip"].text.startswith(("127.", "::1")):
+            context.findings.refuse(
+                port,
+                "Compose opens no port of a service whose networks are all internal, and Covey "
+                "would; remove the port, or add a network that is not internal",
+            )
+    variables = service["environment"].members()
+    proxies = (each.text for each in variables if each.key.lower() in _PROXY_VARIABLES)
+    peers = context.workloads.keys() | context.containers.keys()
+    if any(peers & hosts_in(each) for each in proxies):
+        context.findings.refuse(
+            service["networks"],
+            "its internal networks make it go through a proxy, and Covey would let it connect out "
+            "directly; if that is safe, add a network that is not internal",
+        )
+    else:
+        context.findings.note(
+            service["networks"],
+            "its networks are internal, but Covey does not keep it from connecting out",
+        )
 
 
 def _shared_name(context: Context, key: str) -> str | None:

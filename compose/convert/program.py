@@ -9,7 +9,6 @@ from covey.schemas.names import check_label_key, check_label_value
 from covey.schemas.units import format_duration, format_size
 
 _SAME_VALUE = {
-    "user": "user",
     "working_dir": "workingDir",
     "read_only": "readOnly",
     "privileged": "privileged",
@@ -37,6 +36,7 @@ def add_program(context: Context, workload: Workload) -> None:
     draft.put_if("task.hostname", translated(context, workload, service["hostname"]))
     for key, field in _SAME_VALUE.items():
         draft.put_if(f"task.{field}", service[key])
+    draft.put_if("task.user", _user(service["user"]))
     if (grace := service["stop_grace_period"]).given:
         draft.put("task.stop.grace", grace.holding(format_duration(grace.duration)))
     if service["init"].value is False:
@@ -51,6 +51,12 @@ def size_of(setting: Setting) -> Setting:
     """From bytes. To Docker, zero and -1 mean that there is no limit."""
     size = int(setting.value or 0)
     return setting.holding(format_size(size) if size > 0 else None)
+
+
+def _user(setting: Setting) -> Setting:
+    """`${UID}:${GID}` often has a part that is not set. To Docker, an empty user is root."""
+    user, _, group = setting.text.partition(":")
+    return setting and setting.holding(":".join(filter(None, (user or "0", group))))
 
 
 def _add_image(context: Context, workload: Workload) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from covey.compose.convert.context import Context, Workload
@@ -45,7 +46,8 @@ def add_endpoints(context: Context) -> None:
     for workload in context.workloads.values():
         everyones |= _parts(traefik_labels(workload.service))
     for workload in context.workloads.values():
-        _add_endpoints(context, workload, everyones)
+        # A sidecar's port is one of its main service's task.
+        _add_endpoints(context, replace(workload, draft=context.main_of(workload).draft), everyones)
 
 
 def _add_endpoints(context: Context, workload: Workload, everyones: _Parts) -> None:

@@ -1,15 +1,18 @@
 """Named and anonymous volumes, and tmpfs."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Any
 
 from covey.compose.convert.binds import Binds
 from covey.compose.convert.contents import Contents
-from covey.compose.convert.context import Context, Workload
+from covey.compose.convert.context import EXTENSION, Context, Workload
+from covey.compose.convert.images import data_directory
 from covey.compose.convert.names import Names, path_words
 from covey.compose.convert.program import size_of
 from covey.compose.convert.setting import Setting
 from covey.compose.convert.templates import has_template
+from covey.compose.convert.volumes_from import inherited_mounts
 from covey.schemas.errors import quoted
 from covey.schemas.units import format_file_mode
 
@@ -27,7 +30,11 @@ class Volumes:
         for entry in sorted(service["tmpfs"], key=lambda each: each.text):
             workload.draft.append("task.tmpfs", entry)
         own_names = Names(self._findings)
-        for mount in sorted(service["volumes"], key=lambda each: each["target"].text):
+        mounts = [*service["volumes"], *inherited_mounts(self._context, service)]
+        mounts += self._image_volumes(workload, mounts)
+        # The programs of a task would share an own volume of one name.
+        prefix = f"{workload.name}-" if service.key in self._context.mains else ""
+        for mount in sorted(mounts, key=lambda each: each["target"].text):
             kind, target = mount["type"], mount["target"].text
             if has_template(target) or has_template(mount["source"].text):
                 self._findings.refuse(mount, "a path cannot hold a template; write the path itself")
@@ -40,8 +47,29 @@ class Volumes:
             elif mount["source"]:
                 self._add_named(workload, mount)
             else:
-                name = own_names.claim(f"anonymous-{path_words(target)}", target, mount)
+                name = own_names.claim(f"{prefix}anonymous-{path_words(target)}", target, mount)
                 self._add_own(workload, mount, name)
+
+    def _image_volumes(self, workload: Workload, mounts: list[Setting]) -> list[Setting]:
+        """An anonymous volume for a database that has no other place for its data."""
+        service = workload.service
+        path = data_directory(service)
+        if not path or workload.is_job or service[EXTENSION]["task"]["volumes"].given:
+            return []
+        data = PurePosixPath(service["environment"]["PGDATA"].text or path)
+        taken = [each["target"].text for each in mounts if not each["read_only"]]
+        taken += [each.text.partition(":")[0] for each in service["tmpfs"]]
+        covered = any(
+            data.is_relative_to(t) or PurePosixPath(t).is_relative_to(path) for t in taken
+        )
+        if covered or not data.is_relative_to(path):
+            return []
+        self._findings.note(
+            service["image"],
+            "no volume holds this database's data, so each slot gets its own, which ties it to a "
+            "node; mount a named volume to keep the data through a rename, or a tmpfs to drop it",
+        )
+        return [service["image"].holding({"type": "volume", "target": path})]
 
     def _add_own(self, workload: Workload, mount: Setting, name: str) -> None:
         if not workload.is_job:

@@ -106,3 +106,19 @@ def test_a_build_is_pinned_and_an_anonymous_volume_outlasts_it(
     apply(services, "--build")
     assert sh("web", "echo $BUILD; cat /state/file") == f"{name}-2\nkept\n"
     assert covey("delete", "-f", "compose.yaml").code == 0
+
+
+def test_a_check_by_its_own_name_a_shared_network_and_volumes_from(apply, sh):
+    web = {
+        "command": ["sh", "-c", SERVE(80)],
+        "healthcheck": {"test": "wget -qO- http://web:80/", "interval": "1s"},
+        "volumes": ["data:/data"],
+    }
+    beside = {
+        "command": ["sh", "-c", "until wget -qO /data/got 127.0.0.1; do sleep 1; done; sleep 600"],
+        "network_mode": "service:web",
+        "volumes_from": ["web"],
+        "x-covey": None,
+    }
+    apply({"web": web, "beside": beside}, volumes={"data": None})
+    eventually(lambda: sh("web", "cat /data/got || true") == "hello\n")

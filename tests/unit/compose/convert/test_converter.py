@@ -187,3 +187,18 @@ def test_a_template_driver_is_refused_only_if_there_is_a_template():
 
     assert "fills in no templates" in refusal(text("{{ env 1 }}"))
     assert notices(text("plain")) == []
+
+
+@pytest.mark.parametrize(("written", "user"), [(":", "0"), ("1000:", "1000"), (":50", "0:50")])
+def test_a_user_with_an_empty_part_is_read_as_docker_does(written, user):
+    assert web(f"user: '{written}'")["task"]["user"] == user
+
+
+def test_a_problem_names_the_unset_variable_behind_it():
+    assert "the variable TAG is not set" in refusal("services: {web: {image: 'app:${TAG}'}}")
+
+
+def test_the_empty_profile_is_chosen_when_no_other_is():
+    text = one_service("", "  db: {image: x, profiles: ['', pg]}")
+    assert conversion(text).inactive == ()
+    assert conversion(text, profiles=["other"]).inactive == ("db",)

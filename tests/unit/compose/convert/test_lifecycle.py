@@ -112,3 +112,35 @@ def test_a_constraint_that_no_node_can_meet_is_refused():
 def test_pre_start_runs_once_only_where_there_is_one_replica():
     assert web("pre_start: [{command: seed}]")["task"]["init"] == [{"command": ["seed"]}]
     assert "per_replica" in refusal(one_service("scale: 2, pre_start: [{command: seed}]"))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "kind"),
+    [
+        ("app-init", "image: x", "Job"),
+        ("db_migrate", "image: x, restart: on-failure", "Job"),
+        ("createbuckets", "image: x", "Job"),
+        ("seed", "image: x, depends_on: [web]", "Job"),
+        ("schema", "image: flyway/flyway", "Job"),
+        ("prepare", "image: x, command: [sh, -c, 'make; exit 0; ']", "Job"),
+        ("data", "image: x, command: /bin/true", "Job"),
+        ("seed", "image: x", "Service"),
+        ("migration-worker", "image: x", "Service"),
+        ("init", "image: x, restart: always", "Service"),
+        ("init", "image: x, ports: ['80']", "Service"),
+        ("init", "image: x, command: [sh, -c, 'make && sleep infinity']", "Service"),
+        ("cache", "image: x, restart: no, container_name: store", "Service"),
+    ],
+)
+def test_a_one_shot_that_nothing_awaits_is_a_job(name, keys, kind):
+    text = one_service("environment: {CACHE_HOST: store}", f"  {name}: {{{keys}}}")
+    assert documents(text)[name.replace("_", "-")]["kind"] == kind
+    assert any("runs once, as a job" in each for each in notices(text)) == (kind == "Job")
+
+
+def test_only_what_may_be_meant_to_end_is_told_that_it_restarts():
+    others = "  a: &s {image: x, restart: always}\n  b: *s"
+    (notice,) = notices(one_service("", others))
+    assert notice.startswith("services.web: a service is restarted")
+    assert notices(one_service("")) == []
+    assert notices(one_service("restart: on-failure, ports: ['80']", others)) == []

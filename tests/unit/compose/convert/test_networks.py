@@ -124,3 +124,16 @@ def test_ports(ports, expected):
 def test_a_range_expands_up_to_a_limit():
     assert list(web("ports: ['90-91:80-81']")["task"]["ports"]) == ["tcp-80", "tcp-81"]
     assert "limit of 256 ports" in refusal(one_service("ports: ['1000-1256:1000-1256']"))
+
+
+def test_an_alias_that_covey_cannot_have_is_refused_if_another_service_uses_it():
+    client = "  client: {image: x, environment: {URL: 'https://db.example.com/'}}"
+    text = one_service("networks: {default: {aliases: [db.example.com]}}", client)
+    assert "cannot be an alias" in refusal(text)
+
+
+def test_a_sandbox_behind_a_proxy_is_not_let_out():
+    rest = "  squid: {image: x, networks: [n, default]}\nnetworks: {n: {internal: true}}"
+    text = one_service("networks: [n], environment: {HTTP_PROXY: 'http://squid:3128'}", rest)
+    assert refusal(text).startswith("services.web.networks: its internal networks")
+    assert notices(text.replace("networks: [n],", "networks: [n, default],")) == []

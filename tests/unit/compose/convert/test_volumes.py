@@ -153,3 +153,26 @@ def test_secrets_and_configs(project):
         {"name": "tls-key", "file": "/run/secrets/k", "mode": "0440", "owner": "0:5"},
     ]
     assert task["configs"] == [{"name": "motd", "file": "/motd", "mode": "0444"}]
+
+
+@pytest.mark.parametrize(
+    ("keys", "paths"),
+    [
+        ("image: 'postgres:17'", ["/var/lib/postgresql"]),
+        ("image: docker.io/library/mariadb, command: mysqld --x", ["/var/lib/mysql"]),
+        ("image: postgres, volumes: ['/srv:/var/lib/postgresql/data']", []),
+        ("image: postgres, environment: [PGDATA=/pg]", []),
+        ("image: postgres, command: psql", []),
+        ("image: mysql, tmpfs: /var/lib/mysql", []),
+        ("image: bitnami/mysql", []),
+    ],
+)
+def test_a_database_with_no_volume_keeps_its_data(keys, paths):
+    volumes = specs(f"services: {{db: {{{keys}}}}}")["db"]["task"].get("volumes", [])
+    assert [each["path"] for each in volumes if "name" in each] == paths
+
+
+def test_selinux_is_mentioned_only_for_a_nodes_own_files(tmp_path):
+    (tmp_path / "a").write_text("a")
+    (notice,) = notices(one_service("volumes: ['./a:/a:ro,z', '/b:/b:ro,z']"), tmp_path)
+    assert notice.startswith("services.web.volumes[1].bind.selinux")
