@@ -20,7 +20,7 @@ from covey.controllers.domain.volumes.shared import shared_holds
 from covey.controllers.orchestration.orchestrator import Key
 from covey.controllers.plan.simulator import Simulator, outdated_in, set_parallelism
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.shared_volumes import of_deleted_service
+from covey.controllers.scheduler.shared_volumes import deleted_owner
 from covey.schemas import Deployment, Manifest, Service, ServiceSpec, Task
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Difference, Plan, Stall, TaskCounts, Unfit
@@ -88,7 +88,7 @@ def plan_manifests(
         view.put(Federation, key, None)
     for key, task in list(view.all(Task).items()):
         # The dry run is of what follows once a deleted service has left its shared volumes.
-        if any(shared_holds(task)) and not task.status.lost and of_deleted_service(view, task):
+        if any(shared_holds(task)) and not task.status.lost and deleted_owner(view, task):
             view.put(Task, key, None)
     simulator = Simulator(view, [each.new for each in applied], moment)
     if not (ended := simulator.run(limits.exact)):

@@ -19,7 +19,7 @@ from covey.controllers.scheduler.usage import (
     ResourceIndex,
     reservation_of,
 )
-from covey.controllers.scheduler.volume_users import VolumeUsers, may_share
+from covey.controllers.scheduler.volume_users import VolumeUsers
 from covey.controllers.scheduler.volumes import is_own_volume
 from covey.schemas import Job, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
@@ -89,8 +89,8 @@ def _same_spec(change: Change) -> bool:
 def _sharing_queues(view: View, change: Change) -> Iterator[QueueKey]:
     """The queues that have shared volumes in the namespace, whose homes depend on one another."""
     namespace = change.obj.metadata.namespace
-    shared = isinstance(change.old, Service | Job) and may_share(change.old)
-    if not (shared or namespace in view.index(VolumeUsers).namespaces):
+    shared = isinstance(change.old, Service | Job) and change.old.spec.task.shared_volume_names
+    if not (shared or view.index(VolumeUsers).any_in(namespace)):
         return
     for key, queues in view.index(PendingQueues).by_version.items():
         version = view.get(ServiceVersion, key)

@@ -16,7 +16,7 @@ from covey.controllers.scheduler.pending_reason import (
 )
 from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder
 from covey.controllers.scheduler.score import Ranking
-from covey.controllers.scheduler.shared_volumes import SharedVolumes, of_deleted_service
+from covey.controllers.scheduler.shared_volumes import SharedVolumes, deleted_owner
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import Predecessors, Requests, reservation_of
 from covey.controllers.scheduler.volume_home import possible_homes
@@ -161,7 +161,7 @@ class _Placer:
             if decision.full or shared.changed or task.slot in slots:
                 continue
             slots.add(task.slot)  # Its second task must see what became of the first.
-            if self.requests.shared_volumes and of_deleted_service(view, task):
+            if self.requests.shared_volumes and deleted_owner(view, task):
                 continue  # It is about to be retired, and its successor may have the volumes.
             if held := roll_call_reason(view, task, names, shared, self.moment):
                 held.record(task, decision)

@@ -7,6 +7,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.volumes.shared import (
     TasksBySharedVolume,
     as_home,
+    home_candidates,
     shared_volume,
     shared_volumes,
 )
@@ -14,7 +15,8 @@ from covey.controllers.domain.volumes.slots import may_have_data, new_volume
 from covey.controllers.orchestration.orphans import is_orphan
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.pending_reason import PendingReason
-from covey.schemas import Node, Task
+from covey.schemas import Node, Run, Task
+from covey.schemas.objects.metadata import Owner, object_key
 from covey.schemas.objects.task import Cause, Sharing, VolumeHold
 from covey.schemas.objects.volume import Volume, VolumeSpec
 
@@ -38,12 +40,12 @@ class SharedVolumes:
         for volume in (*self.existing, *self._may_become_homes()):
             holders = self._view.index(TasksBySharedVolume)[volume.metadata.uid]
             left = [
-                each
-                for each in holders
-                if not each.finished and of_deleted_service(self._view, each)
+                (task, owner)
+                for task in holders
+                if not task.finished and (owner := deleted_owner(self._view, task))
             ]
             if left:
-                return _waits_for(min(left, key=lambda each: each.metadata.name), volume)
+                return _waits_for(*min(left, key=lambda pair: pair[0].metadata.name), volume)
         return None
 
     def _may_become_homes(self) -> Iterator[Volume]:
@@ -51,9 +53,9 @@ class SharedVolumes:
         if self._sharing is Sharing.NODE or self.complete:
             return
         homeless = self._names.difference(volume.spec.name for volume in self.existing)
-        for name, node in sorted(self._view.all(Node).items()):
-            if node.open:
-                yield from shared_volumes(self._view, self._namespace, homeless, name)
+        for volume in home_candidates(self._view, self._namespace, homeless):
+            if (node := self._view.get(Node, volume.spec.node)) and node.open:
+                yield volume
 
     def take(self, node: str, decision: Decision, moment: Moment) -> dict[str, VolumeHold]:
         """The holds for a task on that node. Missing volumes are made even for a staged task,
@@ -79,14 +81,22 @@ class SharedVolumes:
         return VolumeHold(uid=volume.metadata.uid, used=used, shared=volume.spec.shared)
 
 
-def of_deleted_service(view: View, task: Task) -> bool:
-    """It does not go by `desired`, which the orchestrator may have yet to change."""
-    return task.service_key is not None and is_orphan(view, task)
+def deleted_owner(view: View, task: Task) -> Owner | None:
+    """The service or job that the task acts for, if that has been deleted.
+
+    It does not go by `desired`, which the orchestrator may have yet to change.
+    """
+    if is_orphan(view, task):
+        return task.metadata.owner
+    if task.service_key:
+        return None
+    run = view.get(Run, object_key(task.metadata.namespace, task.spec.service))
+    return run.metadata.owner if run and is_orphan(view, run) else None
 
 
-def _waits_for(task: Task, volume: Volume) -> PendingReason:
+def _waits_for(task: Task, owner: Owner, volume: Volume) -> PendingReason:
     return PendingReason(
         Cause.PREDECESSOR,
-        f"It waits for {task.metadata.name}, a task of the deleted service {task.spec.service}, to "
-        f"exit on {task.node}, since both use the volume {volume.spec.name}.",
+        f"It waits for {task.metadata.name}, a task of the deleted {owner.kind.lower()} "
+        f"{owner.name}, to exit on {task.node}, since both use the volume {volume.spec.name}.",
     )

@@ -4,14 +4,15 @@ A home is for good, so it must suit every service and job that will be held ther
 one whose task happens to come first.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from operator import add, le
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksBySlot
+from covey.controllers.domain.services.eligible_nodes import Requirements
 from covey.controllers.domain.volumes.changes import VolumesByService
-from covey.controllers.domain.volumes.shared import shared_volume, shared_volumes
+from covey.controllers.domain.volumes.shared import home_candidates, shared_volume, shared_volumes
 from covey.controllers.scheduler.filters import (
     Filter,
     and_list,
@@ -44,17 +45,26 @@ def possible_homes(
     nodes = set(eligible)
     for check in capacity_filters(state):
         nodes.difference_update(check.refused(list(nodes)))
+    requests = (state.requests, *(user.requests for user in group))
+    required = [Requirements(each.rules.constraints, each.capabilities) for each in requests]
+    # Global tasks may have written there, so an empty home on another node is no way out.
+    written = home_candidates(view, namespace, names, required)
+    copies = Counter(volume.spec.node for volume in written)
+    if written and not (nodes := nodes.intersection(copies)):
+        return next(reasons_on_node(state, written[:1], "Its volume is"), nodes)
     if not nodes:
         return eligible  # The task itself fits nowhere, and gets the usual reason for that.
     for user in group:
         for check in _lasting_filters(view, user, namespace):
             if not (left := nodes.difference(check.refused(list(nodes)))):
-                return _unsuited(group, f"{user.name} also needs {check.need()}")
+                return _unsuited(group, written, f"{user.name} also needs {check.need()}")
             nodes = left
     needs = {node: _total(_lacks(view, user, node) for user in group) for node in nodes}
     if not (nodes := {node for node in nodes if _has_room(state, node, needs[node])}):
         total = _total([user.replicas * n for n in user.requests.amounts] for user in group)
-        return _unsuited(group, f"together they need {_describe(total)}")
+        return _unsuited(group, written, f"together they need {_describe(total)}")
+    most = max(copies[node] for node in nodes)
+    nodes = {node for node in nodes if copies[node] == most}
     for better in _preferences(view, state, namespace, names, group, needs):
         nodes = nodes.intersection(better) or nodes
     return nodes
@@ -69,8 +79,6 @@ def _preferences(
     needs: Mapping[str, _Need],
 ) -> Iterator[Iterable[str]]:
     """Sets of nodes that make a better home than the rest, the weightiest first."""
-    # Global tasks may have written there already.
-    yield (node for node in needs if shared_volumes(view, namespace, names, node))
     jobs = [user.requests.amounts for user in group if not user.replicas]
     largest_job = [max(column) for column in zip(Amounts(), *jobs, strict=True)]
     needs = {node: _total([need, largest_job]) for node, need in needs.items()}
@@ -186,10 +194,11 @@ def _names(group: Iterable[VolumeUser]) -> str:
     return some_of([user.name for user in group])
 
 
-def _unsuited(group: Sequence[VolumeUser], need: str) -> PendingReason:
+def _unsuited(group: Sequence[VolumeUser], written: Sequence[Volume], need: str) -> PendingReason:
+    with_data = f" that has a copy of {written[0].spec.name}" if written else ""
     return PendingReason(
         Cause.VOLUME,
-        f"Shared volumes hold the tasks of {_names(group)} on one node, and no node suits them "
-        f"all: {need}. "
+        f"Shared volumes hold the tasks of {_names(group)} on one node, and no node{with_data} "
+        f"suits them all: {need}. "
         "Change what they need, add a node that suits them all, or give them separate volumes.",
     )

@@ -28,7 +28,7 @@ class VolumeUser(NamedTuple):
         return self.owner.spec.replicas or 0 if isinstance(self.owner, Service) else 0
 
 
-def may_share(owner: Service | Job) -> bool:
+def _may_share(owner: Service | Job) -> bool:
     """A job also has the shared volumes of the service that it is from."""
     inherits = isinstance(owner, Job) and owner.spec.from_ is not None
     return inherits or bool(owner.spec.task.shared_volume_names)
@@ -48,6 +48,11 @@ class VolumeUsers(Index):
     def namespaces(self) -> Collection[str | None]:
         return self._owners.keys()
 
+    def any_in(self, namespace: str | None) -> bool:
+        """Unlike a look at the users, this works out no job's task."""
+        owners = self._owners.get(namespace, {}).values()
+        return any(owner.spec.task.shared_volume_names for owner in owners)
+
     def __getitem__(self, namespace: str | None) -> list[VolumeUser]:
         if namespace in self._owners and namespace not in self._users:
             self._users[namespace] = sorted(self._declared(namespace), key=lambda user: user.name)
@@ -61,7 +66,7 @@ class VolumeUsers(Index):
             self._users.pop(namespace, None)
             if isinstance(old, Service):
                 del self._services[old.metadata.key]
-            if may_share(old):
+            if _may_share(old):
                 del self._owners[namespace][old.metadata.uid]
                 if not self._owners[namespace]:
                     del self._owners[namespace]
@@ -69,7 +74,7 @@ class VolumeUsers(Index):
             self._users.pop(new.metadata.namespace, None)
             if isinstance(new, Service):
                 self._services[new.metadata.key] = new
-            if may_share(new):
+            if _may_share(new):
                 self._owners.setdefault(new.metadata.namespace, {})[new.metadata.uid] = new
 
     def _declared(self, namespace: str | None) -> Iterator[VolumeUser]:

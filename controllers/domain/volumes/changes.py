@@ -7,8 +7,8 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.jobs.templates import spec_for_tasks
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
-from covey.controllers.domain.volumes.shared import shared_volume
-from covey.schemas import Job, Mode, Node, Service, TaskTemplate
+from covey.controllers.domain.volumes.shared import home_candidates, shared_volume, shared_volumes
+from covey.schemas import Job, Mode, Service, TaskTemplate
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
 from covey.schemas.objects.task import Sharing
 from covey.schemas.objects.volume import Volume, VolumeSpec, volume_name
@@ -61,11 +61,8 @@ def _with_shared(
     namespace, own = owner.metadata.namespace, own or VolumeChanges(reused={}, kept={})
     new, reused, kept = list(own.new), dict(own.reused), dict(own.kept)
     for name, node in sorted(set(wanted).difference(used)):
-        # Without a home, the volume of a global task becomes one.
-        nodes = [node] if node else [None, *sorted(view.all(Node))]
-        if found := next(
-            filter(None, (shared_volume(view, namespace, name, n) for n in nodes)), None
-        ):
+        found = shared_volume(view, namespace, name, node)
+        if found := found or (None if node else _future_home(view, owner, name)):
             reused[found.metadata.name] = found.spec.node
         else:
             sharing = Sharing.NODE if node else Sharing.HOME
@@ -80,6 +77,20 @@ def _with_shared(
     call = view.get(RollCall, ROLL_CALL)
     awaiting = bool(new and call and (call.spec.listening or call.spec.awaited))
     return VolumeChanges(new=tuple(new), reused=reused, kept=kept, awaiting_nodes=awaiting)
+
+
+def _future_home(view: View, owner: Service | Job, name: str) -> Volume | None:
+    """A global task's volume that would become the home, going by this user alone."""
+    namespace = owner.metadata.namespace
+    spec = owner.spec if isinstance(owner, Service) else spec_for_tasks(owner.spec)
+    own = view.index(VolumesByService)[owner.metadata.key].values()
+    held = (
+        *(volume for volume in own if volume.spec.name in spec.task.volume_names),
+        *shared_volumes(view, namespace, spec.task.shared_volume_names),
+    )
+    held_on = {volume.spec.node for volume in held}
+    found = home_candidates(view, namespace, [name], [Requirements.of(spec, namespace)])
+    return next((each for each in found if not held_on or each.spec.node in held_on), None)
 
 
 def _used_by_others(view: View, owner: Service | Job) -> set[str]:

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 from covey.bus.cache.view import Index, View
 from covey.controllers.domain.indexes import grouping
-from covey.schemas import Task
+from covey.controllers.domain.services.eligible_nodes import Requirements
+from covey.schemas import Node, Task
 from covey.schemas.objects.task import Sharing
 from covey.schemas.objects.volume import Volume
 
 _OnNode = grouping(
     Volume, lambda v: (v.metadata.namespace, v.spec.name, v.spec.node) if v.spec.shared else None
+)
+_PerNode = grouping(
+    Volume, lambda v: (v.metadata.namespace, v.spec.name) if v.spec.shared is Sharing.NODE else None
 )
 _Homes = grouping(
     Volume, lambda v: (v.metadata.namespace, v.spec.name) if v.spec.shared is Sharing.HOME else None
@@ -32,6 +36,20 @@ def shared_volumes(
     return [
         found for name in sorted(names) if (found := shared_volume(view, namespace, name, node))
     ]
+
+
+def home_candidates(
+    view: View, namespace: str | None, names: Collection[str], needs: Collection[Requirements] = ()
+) -> list[Volume]:
+    """The volumes of global tasks that could become the homes, on nodes that meet the `needs`.
+
+    Their nodes need not be open. Those of deleted nodes count if no other node has one.
+    """
+    nodes = view.all(Node)
+    found = [volume for name in names for volume in view.index(_PerNode)[namespace, name].values()]
+    if present := [volume for volume in found if volume.spec.node in nodes]:
+        found = [v for v in present if all(need.met_by(nodes[v.spec.node]) for need in needs)]
+    return sorted(found, key=lambda volume: (volume.spec.node, volume.spec.name))
 
 
 def as_home(volume: Volume) -> Volume:

@@ -207,6 +207,56 @@ def test_a_renamed_service_waits_for_the_old_one_and_keeps_the_data(world, mode)
     assert held(world.task(1, "new")) == held(old)
 
 
+@pytest.mark.parametrize("obstacle", ["down", "cordoned", "full", "deleted"])
+def test_no_empty_home_is_made_while_a_global_service_s_data_is_out_of_reach(world, obstacle):
+    on_2 = {"constraints": ["node.name == node-2"]}
+    world.deploy("old", mode="global", task=sharing(), placement=on_2)
+    world.delete("old")
+    if obstacle == "cordoned":
+        world.set_availability("node-2", "cordoned")
+    elif obstacle == "full":
+        world.deploy("ballast", placement=on_2, task={"resources": {"memory": "7Gi"}})
+    else:
+        world.cut_off("node-2")
+        world.wait("1m")
+    if obstacle == "deleted":
+        world.delete_node("node-2")
+    world.apply("new", task=sharing(memory="2Gi"))
+    world.wait("1m")
+    assert homes(world) == {"x..node-2": "node-2"}
+    assert "Its volume is on node-2, which" in why(world, "new")
+    delete_volume(world, "x..node-2")
+    assert homes(world) == {"x": world.task(1, "new").node}
+
+
+def test_a_plan_does_not_promise_a_global_service_s_data_on_a_node_that_is_ruled_out(world):
+    world.deploy(
+        "g", mode="global", task=sharing(), placement={"constraints": ["node.name != node-3"]}
+    )
+    on_3 = manifest("a", task=sharing(), placement={"constraints": ["node.name == node-3"]})
+    [planned] = plan_all(world, on_3)
+    assert (planned.volumes.new, planned.volumes.reused) == (("x",), {})
+    world.apply_all(on_3)
+    assert homes(world)["x"] == "node-3"
+
+
+@pytest.mark.parametrize("kind", ["job", "one-off"])
+def test_a_new_user_waits_for_the_run_of_what_was_deleted(world, kind):
+    if kind == "job":
+        world.apply_all(job("old", task=sharing(command=["linger"])))
+    else:
+        world.deploy("old", task=sharing())
+        world.start("old", command=("linger",))
+    [old] = world.working("old")
+    owner = world.job("old") if kind == "job" else world.service("old")
+    world.request(lambda decision: decision.delete(owner))
+    world.apply("new", task=sharing())
+    world.wait("5s")
+    assert f"It waits for {old.metadata.name}, a task of" in why(world, "new")
+    world.exit(old, 0)
+    assert held(world.task(1, "new")) == held(old)
+
+
 def test_stop_first_never_overlaps_and_start_first_does(world):
     world.deploy(command="linger", task=sharing())
     running = world.record(lambda: sum(t.status.state == "running" for t in world.live()))
