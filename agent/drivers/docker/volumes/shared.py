@@ -18,7 +18,7 @@ from covey.agent.drivers.docker.volumes.populate import (
     is_empty,
     is_mount_point,
 )
-from covey.agent.drivers.shared.filling import move_in
+from covey.agent.drivers.shared.filling import is_unfilled, move_in, note_filled
 from covey.common.files import sync_file_system
 
 
@@ -37,7 +37,7 @@ class SharedVolumes:
             for source in sorted({mount.source for mount in shared}):
                 await held.enter_async_context(self._locks.setdefault(source, asyncio.Lock()))
             for mount in shared:
-                if not mount.sub_path and is_empty(mount.source):
+                if is_unfilled(mount.source) and not mount.sub_path:
                     await self._fill(image, mount, setup)
             yield
 
@@ -45,20 +45,22 @@ class SharedVolumes:
         path = mount.source.resolve()
         # Only root can move another user's files, and nobody can move them to another disk.
         if os.geteuid() != 0 or await asyncio.to_thread(is_mount_point, path):
-            async with self._unseen(mount, setup):
-                await self._populator.copy(image, mount.target, path)
+            if is_empty(path):
+                async with self._unseen(mount, setup):
+                    await self._populator.copy(image, mount.target, path)
             return
         async with draft_of(path) as draft:
             blank = attributes(draft)
             await self._populator.copy(image, mount.target, draft)
-            if attributes(draft) != blank and is_empty(path):
+            if attributes(draft) != blank and is_unfilled(mount.source):
                 _take_attributes(draft, path, setup)
             if is_empty(draft):
                 return
             await asyncio.to_thread(sync_file_system, draft.parent)
             async with self._unseen(mount, setup):
-                if is_empty(path):
+                if is_unfilled(mount.source):
                     move_in(draft, path)
+                    note_filled(mount.source)
 
     def _unseen(self, mount: Mount, setup: EngineSetup) -> AbstractAsyncContextManager[None]:
         """A rootless Engine may be unable to pause."""

@@ -9,11 +9,12 @@ from tests.support.agent.process_driver import needs_root
 from tests.support.docker.engine import DATABASE, built_image, file, folder
 
 MANY = {"site": folder(), **{f"site/{number}": file("x") for number in range(300)}}
+APP = {"app": folder(), "app/top": file("top\n"), "app/files": folder(), "app/files/0": file("x")}
 
 
 @pytest.fixture(scope="module")
 def seeded(docker_socket):
-    with built_image(docker_socket, files=DATABASE | MANY) as image:
+    with built_image(docker_socket, files=DATABASE | MANY | APP) as image:
         yield image
 
 
@@ -46,6 +47,39 @@ async def test_tasks_that_start_together_fill_it_once(rig, seeded, volume):
     starts = (rig.output(u, script.format(u), **using(seeded, volume, "/site")) for u in "abc")
     assert await asyncio.gather(*starts) == [["300"]] * 3
     assert len(list(volume.iterdir())) == 303
+
+
+@needs_root
+async def test_a_sub_path_that_came_first_gets_a_later_image_s_files(rig, seeded, volume):
+    watch = "echo up; until [ -e /d/0 ]; do usleep 10000; done; ls /d | wc -l"
+    await rig.running("first", watch, **using(rig.image, volume, "/d", sub_path="files"))
+    await rig.logged("first", "up")
+    assert await rig.output("later", "ls /app", **using(seeded, volume, "/app")) == ["files", "top"]
+    await rig.gone("first")
+    assert await rig.lines("first") == ["up", "1"]
+
+
+@needs_root
+async def test_mounts_within_each_other_do_not_count_as_its_data(rig, seeded, volume):
+    unpacked, secret = rig.directory / "unpacked", rig.directory / "secret"
+    unpacked.mkdir()
+    (unpacked / "a").write_text("a\n")
+    secret.write_text("b\n")
+    fields = using(rig.image, volume, "/d")
+    fields["program"]["tmpfs"] = [{"path": "/d/conf/run"}]
+    fields["mounts"] += (
+        Mount(source=unpacked, target="/d/conf", read_only=True, unpacked=True),
+        Mount(source=secret, target="/d/conf/run/b", read_only=True),
+        Mount(source=volume, target="/d/conf/logs", shared=True, first=False, sub_path="x/y"),
+    )
+    script = "cd /d/conf; echo c > run/c; touch logs/made; cat a run/b run/c"
+    assert await rig.output("first", script, **fields) == ["a", "b", "c"]
+    later = using(seeded, volume, "/app")
+    assert await rig.output("later", "cd /app; cat top; ls x/y; rm top files/0", **later) == [
+        "top",
+        "made",
+    ]
+    assert await rig.output("again", "ls /app", **later) == ["conf", "files", "x"]
 
 
 @needs_root
