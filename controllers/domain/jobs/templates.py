@@ -54,9 +54,10 @@ def laid_over(base: TaskTemplate, own: TaskTemplate) -> TaskTemplate:
         ulimits=(base.ulimits or {}) | (own.ulimits or {}) or None,
         labels=(base.labels or {}) | (own.labels or {}) or None,
         sysctls=(base.sysctls or {}) | (own.sysctls or {}) or None,
+        extra_hosts=(base.extra_hosts or {}) | (own.extra_hosts or {}) or None,
         sidecars=base.sidecars | own.sidecars,
         # A process has the host's network, which a container should not get without asking.
-        network=base.network if merged.driver == base.driver else Network(),
+        network=base.network if merged.driver == base.driver else Network(join=base.network.join),
     )
 
 
