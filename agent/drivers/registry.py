@@ -12,7 +12,7 @@ from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.driver import ProcessDriver
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.tasks.lifecycle import ProgramName, TaskRecord
+from covey.agent.tasks.task_record import ProgramName, TaskRecord
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()

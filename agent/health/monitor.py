@@ -15,7 +15,8 @@ from covey.agent.health.readiness import after_probe, after_readiness_probe, pau
 from covey.agent.tasks import lifecycle, timeouts
 from covey.agent.tasks.in_place import after_trial_probe
 from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
-from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
+from covey.agent.tasks.task_record import ProgramName, TaskConfig, TaskRecord
 from covey.schemas.manifest.models.check import CHECK_KINDS, Check, CheckKind
 
 

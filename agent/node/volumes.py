@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote
 import structlog
 
 from covey.agent.drivers.shared.filling import finish_moves
-from covey.agent.tasks.lifecycle import TaskRecord
 from covey.agent.tasks.records import usable_uid
+from covey.agent.tasks.task_record import TaskRecord
 from covey.common.files import replace_file, sync_directory
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.task import Cause, Sharing

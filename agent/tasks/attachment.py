@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covey.agent.network.base import Attachment, HostPort, Lookups
 from covey.agent.tasks.launch import NodeContext, hostname, listening_ports, published_ports
-from covey.agent.tasks.lifecycle import TaskConfig
+from covey.agent.tasks.task_record import TaskConfig
 from covey.schemas.objects.metadata import SERVICE, object_key
 from covey.schemas.objects.network import Backend, TaskNetwork
 

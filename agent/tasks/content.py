@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from covey.agent.drivers.base import Mount, Unstartable
-from covey.agent.tasks.lifecycle import ProgramName
+from covey.agent.tasks.task_record import ProgramName
 from covey.common.files import replace_file
 from covey.schemas.archive import BadArchive, Entry, unpack
 from covey.schemas.manifest.models.content_use import ContentUse

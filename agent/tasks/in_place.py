@@ -9,16 +9,9 @@ from itertools import product
 from typing import TypeVar
 
 from covey.agent.health.readiness import READY, Readiness, after_probe
-from covey.agent.tasks.lifecycle import (
-    Edit,
-    Observations,
-    ProgramName,
-    TaskRecord,
-    check_in,
-    trial_key,
-    with_readiness,
-)
+from covey.agent.tasks.lifecycle import Observations, with_readiness
 from covey.agent.tasks.reports import about
+from covey.agent.tasks.task_record import Edit, ProgramName, TaskRecord, check_in, trial_key
 from covey.schemas.manifest.models.check import CHECK_KINDS, Check, CheckKind
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import TaskTemplate

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Size, Unstartable
 from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.tasks.content import secrets_and_configs
-from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
+from covey.agent.tasks.task_record import ProgramName, TaskConfig, program_uid
 from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import TaskTemplate

@@ -7,8 +7,8 @@ from pathlib import Path
 from covey.agent.drivers.base import Mount, Unstartable
 from covey.agent.node.volumes import LocalVolumes
 from covey.agent.tasks.content import Copy, check_copy, copies, write_copy
-from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.records import usable_uid
+from covey.agent.tasks.task_record import ProgramName
 from covey.schemas.errors import quoted
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.volume_use import VolumeUse

@@ -7,7 +7,7 @@ from covey.agent.network.manager import NetworkManager
 from covey.agent.tasks import lifecycle
 from covey.agent.tasks.attachment import new_attachment, service_of, with_ports
 from covey.agent.tasks.launch import NodeContext, wanted_on_node
-from covey.agent.tasks.lifecycle import StopReason, TaskConfig, TaskRecord
+from covey.agent.tasks.task_record import StopReason, TaskConfig, TaskRecord
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.network import Backend
 from covey.schemas.protocol import Assignment

@@ -15,11 +15,12 @@ from covey.agent.node.disk import Disk
 from covey.agent.node.ports import HeldPort, held_ports
 from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.launch import NodeContext, prepare, published_ports
-from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.network import TaskAttacher
 from covey.agent.tasks.records import TaskRecords
 from covey.agent.tasks.slot_order import SlotOrder
+from covey.agent.tasks.task_record import ProgramName, TaskConfig, TaskRecord
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
 from covey.schemas.objects.secrets import SecretValues, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from covey.agent.drivers.shared.files import load_state, save_state, state_files
 from covey.agent.tasks.ledger import Ledger
-from covey.agent.tasks.lifecycle import TaskRecord
+from covey.agent.tasks.task_record import TaskRecord
 from covey.schemas.base import from_json, to_json
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")

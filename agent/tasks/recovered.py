@@ -5,7 +5,8 @@ The store may have lost its version too. It then sends a placeholder spec, and n
 
 from dataclasses import replace
 
-from covey.agent.tasks.lifecycle import Observations, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
+from covey.agent.tasks.task_record import TaskRecord
 from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.objects.secrets import SecretValues, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState

@@ -9,15 +9,8 @@ from datetime import timedelta
 from itertools import product
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import (
-    Observations,
-    ProgramName,
-    StopReason,
-    TaskRecord,
-    current_program,
-    end_of,
-    succeeded,
-)
+from covey.agent.tasks.lifecycle import Observations, current_program, end_of, succeeded
+from covey.agent.tasks.task_record import ProgramName, StopReason, TaskRecord
 from covey.schemas.manifest.models.check import CHECK_KINDS
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report

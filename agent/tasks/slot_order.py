@@ -10,7 +10,8 @@ from contextlib import suppress
 import psutil
 
 from covey.agent.node.ports import HeldPort
-from covey.agent.tasks.lifecycle import Observations, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
+from covey.agent.tasks.task_record import TaskRecord
 
 Slot = tuple[str | None, str, str, int | None] | None
 """The owner's kind, namespace and name, and the slot. A lost record's is None, and blocks all."""

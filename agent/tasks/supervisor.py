@@ -15,20 +15,20 @@ from covey.agent.network.manager import NetworkManager
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import lease_of
 from covey.agent.tasks.launch import NodeContext, interactive
-from covey.agent.tasks.lifecycle import (
-    ProgramName,
-    ProgramState,
-    StopReason,
-    TaskConfig,
-    TaskRecord,
-    stopping,
-)
+from covey.agent.tasks.lifecycle import stopping
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.prepare import TaskDeps
 from covey.agent.tasks.records import TaskRecords, usable_uid
 from covey.agent.tasks.recovered import failed_for_secrets, is_placeholder, with_own_template
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.agent.tasks.task import SupervisedTask
+from covey.agent.tasks.task_record import (
+    ProgramName,
+    ProgramState,
+    StopReason,
+    TaskConfig,
+    TaskRecord,
+)
 from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError, quoted, suggest
 from covey.schemas.manifest.capabilities import Permission

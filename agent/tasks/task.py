@@ -17,8 +17,9 @@ from covey.agent.health.monitor import HealthMonitor
 from covey.agent.tasks import lifecycle, reports, timeouts
 from covey.agent.tasks.attachment import reported
 from covey.agent.tasks.in_place import edited
-from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
 from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
+from covey.agent.tasks.task_record import ProgramName, StopReason, TaskRecord
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.objects.template_spec import TemplateSpec

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.tasks import lifecycle
-from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
+from covey.agent.tasks.lifecycle import Observations
+from covey.agent.tasks.task_record import ProgramName, StopReason, TaskRecord
 
 LEASE_MARGIN = 5.0
 """Seconds from a deadline to the end of its lease. They also cover a container's slow start."""

@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing
 import httpx2
 import pytest
 
-from covey.agent.tasks.lifecycle import program_uid
+from covey.agent.tasks.task_record import program_uid
 from covey.cli.install.directory import load_state
 from tests.support.cluster.dev import show_logs_on_failure
 from tests.support.cluster.region import Region

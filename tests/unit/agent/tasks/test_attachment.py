@@ -6,7 +6,7 @@ import pytest
 
 from covey.agent.tasks.attachment import new_attachment, reported, with_ports
 from covey.agent.tasks.launch import NodeContext, check_address, published_ports
-from covey.agent.tasks.lifecycle import TaskConfig
+from covey.agent.tasks.task_record import TaskConfig
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.task import TaskTemplate

@@ -3,7 +3,8 @@
 from covey.agent.drivers.base import Observation
 from covey.agent.health.readiness import READY, Readiness
 from covey.agent.tasks.in_place import after_trial_probe, edited
-from covey.agent.tasks.lifecycle import TaskConfig, TaskRecord, probed
+from covey.agent.tasks.lifecycle import probed
+from covey.agent.tasks.task_record import TaskConfig, TaskRecord
 from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop, TaskTemplate

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from covey.agent.tasks.launch import NodeContext, prepare
-from covey.agent.tasks.lifecycle import TaskConfig
+from covey.agent.tasks.task_record import TaskConfig
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.protocol import Assignment

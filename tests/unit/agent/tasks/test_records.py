@@ -2,8 +2,8 @@
 
 import json
 
-from covey.agent.tasks.lifecycle import StopReason
 from covey.agent.tasks.records import TaskRecords
+from covey.agent.tasks.task_record import StopReason
 
 ASSIGNMENT = {"uid": "a", "name": "web.1", "namespace": "default", "service": "web"}
 ASSIGNMENT |= {"epoch": 1, "version": 1, "specKey": "k", "run": True}

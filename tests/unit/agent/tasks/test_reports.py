@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import TaskConfig, TaskRecord, observed
+from covey.agent.tasks.lifecycle import observed
 from covey.agent.tasks.reports import current_report, final_report, never_began
+from covey.agent.tasks.task_record import TaskConfig, TaskRecord
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.task import Cause, TaskState
