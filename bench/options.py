@@ -23,7 +23,7 @@ class Options:
     at_a_time: int = _option(50, "tasks that run at a time in batch")
     schedules: int = _option(5000, "idle schedules")
     table_services: int = _option(1000, "services of ten containers in change")
-    check_ms: int = _option(1000, "milliseconds between health checks in stack and unchanged")
+    check_ms: int = _option(500, "milliseconds between health checks in stack and unchanged")
     stack_services: int = _option(200, "services of the large stack in unchanged; at most 250")
     traffic_seconds: int = _option(3, "how long each sample of traffic lasts")
     idle_seconds: int = _option(15, "how long to watch an idle cluster")

@@ -36,15 +36,15 @@ def first_deployment(options: Options) -> Iterator[Figure]:
         if options.peers:
             deployers[COMPOSE] = stack.enter_context(sides.compose())
             deployers[SWARM] = stack.enter_context(sides.swarm(options.patience))
-        for ordered in (True, False):
-            file = write_stack(folder / str(ordered), f"{options.check_ms}ms", ordered=ordered)
-            # Swarm refuses a `depends_on` with conditions, and ignores one without.
-            able = [who for who in deployers if not (ordered and who == SWARM)]
-            for turn in range(options.rounds + 1):
-                for who in sorted(able, reverse=turn % 2 == 0):
-                    sample = _up_and_down(deployers[who], file, f"shop-{ordered:d}-{turn}")
-                    if turn:  # The first only warms up.
-                        samples[who, ordered].append(sample)
+        interval = f"{options.check_ms}ms"
+        files = {o: write_stack(folder / str(o), interval, ordered=o) for o in (True, False)}
+        # Swarm refuses a `depends_on` with conditions, and ignores one without.
+        runs = [(who, o) for o in files for who in deployers if not (o and who == SWARM)]
+        for turn in range(options.rounds + 1):
+            for who, ordered in runs[::-1] if turn % 2 else runs:
+                sample = _up_and_down(deployers[who], files[ordered], f"shop-{ordered:d}-{turn}")
+                if turn:  # The first only warms up.
+                    samples[who, ordered].append(sample)
     for ordered in (True, False):
         yield from _figures(
             {who: samples[who, ordered and who != SWARM] for who in deployers}, ordered
