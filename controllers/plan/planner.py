@@ -86,10 +86,8 @@ def plan_manifests(
     applied = [_apply(view, manifest, region, moment) for manifest in manifests]
     for key in list(view.all(Federation)):
         view.put(Federation, key, None)
-    for key, task in list(view.all(Task).items()):
-        # The dry run is of what follows once a deleted service has left its shared volumes.
-        if any(shared_holds(task)) and not task.status.lost and deleted_owner(view, task):
-            view.put(Task, key, None)
+    for task in leaving_shared_volumes(view):
+        view.put(Task, task.metadata.key, None)
     simulator = Simulator(view, [each.new for each in applied], moment)
     if not (ended := simulator.run(limits.exact)):
         simulator.hurry(_HURRIED_PARALLELISM)
@@ -165,6 +163,12 @@ def _result(simulator: Simulator, applied: _Applied, ended: bool) -> Plan:
         hurried=new.metadata.key in simulator.hurried,
         cut_short=not ended and stall is None and len(arrived) < state.desired,
     )
+
+
+def leaving_shared_volumes(view: View) -> list[Task]:
+    """Those of deleted services and jobs. A dry run is of what follows once they have ended."""
+    holders = (task for task in view.all(Task).values() if any(shared_holds(task)))
+    return [task for task in holders if not task.status.lost and deleted_owner(view, task)]
 
 
 def unfit_of(wanted: Sequence[Task]) -> tuple[Unfit, ...]:

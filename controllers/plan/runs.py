@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from covey.bus.cache.view import View
+from covey.bus.cache.view import Change, View
 from covey.controllers.domain.jobs.indexes import TasksByRun
 from covey.controllers.domain.jobs.outcomes import outcomes_of
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.orchestration.slot import SlotEditor
-from covey.controllers.plan.planner import unfit_of
+from covey.controllers.plan.planner import leaving_shared_volumes, unfit_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.scheduler.queue import queue_key
@@ -39,6 +39,8 @@ def forecast(
         SlotEditor(view, run, slot, decision, moment).start(1, attempt=Attempt(job=run.spec.job))
     tasks, scheduler = view.index(TasksByRun), Scheduler()
     with view.supposing() as suppose:
+        for task in leaving_shared_volumes(view) if spec.task.shared_volume_names else ():
+            suppose(Change(task, None))
         for change in decision.changes:
             suppose(change)
         for key in filter(None, map(queue_key, list(tasks[metadata.uid].values()))):

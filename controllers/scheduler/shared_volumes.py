@@ -86,10 +86,8 @@ def deleted_owner(view: View, task: Task) -> Owner | None:
 
     It does not go by `desired`, which the orchestrator may have yet to change.
     """
-    if is_orphan(view, task):
-        return task.metadata.owner
     if task.service_key:
-        return None
+        return task.metadata.owner if is_orphan(view, task) else None
     run = view.get(Run, object_key(task.metadata.namespace, task.spec.service))
     return run.metadata.owner if run and is_orphan(view, run) else None
 

@@ -1,6 +1,9 @@
 import pytest
 
+from covey.controllers.domain.jobs import edits
+from covey.controllers.domain.jobs.templates import spec_for_tasks
 from covey.controllers.domain.volumes.slots import remove_volume
+from covey.controllers.plan.runs import forecast
 from covey.controllers.runtime.decision import Decision
 from covey.controllers.scheduler.controller import Scheduler
 from covey.schemas import Task, Volume
@@ -320,3 +323,16 @@ def test_a_plan_names_what_is_made_reused_and_left(world):
     assert (a.volumes.new, a.volumes.kept) == (("z",), {"x": "node-1"})
     assert c.volumes.reused == {"y": "node-1"}
     assert plan_all(world, manifest("b", replicas=2, task=sharing("y")))[0].volumes is None
+
+
+def test_a_run_s_forecast_looks_past_a_deleted_service_but_not_past_a_full_home(world):
+    def unfit(memory):
+        seed = job("seed", task=sharing(command=["work"], memory=memory))
+        run = edits.apply(world.view, seed, Decision(), world.moment).run
+        _, found = forecast(world.view, run, spec_for_tasks(seed.spec), world.moment)
+        return [each.cause for each in found]
+
+    world.deploy("old", command="linger", task=sharing(memory="6Gi"))
+    assert unfit("4Gi") == [Cause.VOLUME]
+    world.delete("old")
+    assert unfit("4Gi") == []
