@@ -104,6 +104,14 @@ def cross_checks_of(model: type) -> list[Any]:
     return [member for member in members if callable(member) and member in _CROSS_CHECKS]
 
 
+def _alone(text: str) -> list[str]:
+    return [text]
+
+
+ONE_OR_MANY = FromText(_alone)
+"""For a list: a single value is a list of one."""
+
+
 def between(least: int, most: int, advice: str = "") -> Rule:
     def check(number: float) -> float:
         if not least <= number <= most:

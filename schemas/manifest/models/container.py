@@ -10,7 +10,15 @@ from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest import container_values as checks
 from covey.schemas.manifest import values
-from covey.schemas.manifest.rules import FromText, Rule, Scope, Violations, between, cross_check
+from covey.schemas.manifest.rules import (
+    ONE_OR_MANY,
+    FromText,
+    Rule,
+    Scope,
+    Violations,
+    between,
+    cross_check,
+)
 
 UNLIMITED = -1
 LOCAL_LOG_DRIVERS = ("json-file", "local")
@@ -140,13 +148,8 @@ def read_ulimit(text: str) -> dict[str, str]:
     return dict(zip(("soft", "hard"), map(str, numbers), strict=True))
 
 
-def _only_entry(text: str) -> list[str]:
-    return [text]
-
-
-_ONE_OR_MORE = FromText(_only_entry)
-TmpfsMounts = Annotated[tuple[Annotated[Tmpfs, FromText(read_tmpfs)], ...], _ONE_OR_MORE]
-Devices = Annotated[tuple[Annotated[Device, FromText(read_device)], ...], _ONE_OR_MORE]
+TmpfsMounts = Annotated[tuple[Annotated[Tmpfs, FromText(read_tmpfs)], ...], ONE_OR_MANY]
+Devices = Annotated[tuple[Annotated[Device, FromText(read_device)], ...], ONE_OR_MANY]
 Ulimits = dict[
     Annotated[str, Rule(checks.check_ulimit_name)], Annotated[Ulimit, FromText(read_ulimit)]
 ]
@@ -155,7 +158,7 @@ Sysctls = dict[
     Annotated[str, Rule(checks.check_sysctl_name)], Annotated[str, Rule(checks.check_sysctl_value)]
 ]
 SecurityOptions = Annotated[
-    tuple[Annotated[str, Rule(checks.check_security_option)], ...], _ONE_OR_MORE
+    tuple[Annotated[str, Rule(checks.check_security_option)], ...], ONE_OR_MANY
 ]
-Groups = Annotated[tuple[Annotated[str, Rule(checks.check_group)], ...], _ONE_OR_MORE]
+Groups = Annotated[tuple[Annotated[str, Rule(checks.check_group)], ...], ONE_OR_MANY]
 PidsLimit = Annotated[int, between(1, 2**22, "; leave it out for no limit")]

@@ -9,8 +9,8 @@ from covey.schemas.base import model
 from covey.schemas.errors import explained, quoted
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_ALIASES, MAX_ALLOW_FROM, MAX_JOINED_NETWORKS
-from covey.schemas.manifest.models.resolver import ONE_OR_MANY
 from covey.schemas.manifest.rules import (
+    ONE_OR_MANY,
     FromText,
     PortNumber,
     Rule,
@@ -94,9 +94,7 @@ _Networks = Annotated[
     ONE_OR_MANY,
     at_most(MAX_JOINED_NETWORKS, "networks"),
 ]
-_Aliases = Annotated[
-    tuple[Annotated[str, Rule(check_alias)], ...], at_most(MAX_ALIASES, "aliases")
-]
+_Aliases = Annotated[tuple[Annotated[str, Rule(check_alias)], ...], at_most(MAX_ALIASES, "aliases")]
 _Clients = Annotated[
     tuple[Annotated[str, Rule(_check_client)], ...], at_most(MAX_ALLOW_FROM, "entries")
 ]

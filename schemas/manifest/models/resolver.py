@@ -11,7 +11,7 @@ from covey.schemas.manifest.limits import (
     MAX_DNS_SERVERS,
     MAX_EXTRA_HOSTS,
 )
-from covey.schemas.manifest.rules import FromText, Rule, at_most
+from covey.schemas.manifest.rules import ONE_OR_MANY, Rule, at_most
 
 HOST_GATEWAY = "host-gateway"
 
@@ -78,13 +78,7 @@ def _check_option(text: str) -> str:
     return text
 
 
-def _alone(text: str) -> list[str]:
-    return [text]
-
-
 HOST_ADDRESS = Rule(_check_host_address)
-ONE_OR_MANY = FromText(_alone)
-"""For a list: a single value is a list of one."""
 
 ExtraHosts = Annotated[
     dict[Annotated[str, Rule(_check_host_name)], Annotated[str, HOST_ADDRESS]],

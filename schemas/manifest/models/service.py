@@ -19,6 +19,7 @@ from covey.schemas.manifest.models.policies import (
     RestartPolicy,
     UpdatePolicy,
 )
+from covey.schemas.manifest.models.port_rules import no_such_port
 from covey.schemas.manifest.models.program import already_set
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.rules import (
@@ -157,7 +158,7 @@ class ServiceSpec:
         for name, endpoint in self.endpoints.items():
             path = ("endpoints", name, "port")
             if endpoint.port not in self.task.ports and task.parsed("ports") and scope.valid(path):
-                yield path, self.task.no_such_port(endpoint.port, task)
+                yield path, no_such_port(self.task.ports, endpoint.port, task)
 
     @cross_check
     def _surge_allowed(self, scope: Scope) -> Violations:

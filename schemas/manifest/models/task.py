@@ -6,9 +6,10 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self, TypeVar
 
 from covey.schemas.base import model
-from covey.schemas.errors import quoted, suggest
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_INIT_STEPS, MAX_SIDECARS
+from covey.schemas.manifest.models import port_rules
 from covey.schemas.manifest.models.check import Check
 from covey.schemas.manifest.models.container import Sysctls
 from covey.schemas.manifest.models.init import InitStep
@@ -179,28 +180,14 @@ class TaskTemplate(Program):
             ports = self.ports if scope.parsed("ports") else None
             yield from template_mistakes(text, ports, scope.full_path("ports"))
 
-    def no_such_port(self, name: str, scope: Scope) -> str:
-        declare = f"declare it under {scope.full_path('ports')}"
-        advice = suggest(name, self.ports) if self.ports else declare
-        return f"the task has no port named {quoted(name)}; {advice}"
-
     def _programs_by_path(self) -> Iterator[tuple[Path, Program]]:
         yield (), self
         yield from ((("sidecars", name), each) for name, each in self.sidecars.items())
 
     @cross_check
     def _host_network(self, scope: Scope) -> Violations:
-        if self.network_mode != "host" or not scope.valid(("network", "mode"), "image"):
-            return
-        needs_bridge = "goes only with containers on a bridge network; on the host's"
-        for name, port in self.ports.items():
-            if port.container not in (None, port.host) and scope.valid(("ports", name)):
-                template = quoted("{{.Ports." + name + "}}")
-                advice = f"set host: {port.container}, or listen on {template}"
-                yield ("ports", name, "container"), f"{needs_bridge}, {advice}"
-            if port.address:
-                advice = 'the program chooses where it listens, such as on "{{.Node.Address}}"'
-                yield ("ports", name, "address"), f"{needs_bridge}, {advice}"
+        if self.network_mode == "host" and scope.valid(("network", "mode"), "image"):
+            yield from port_rules.bridge_only_fields(self.ports, scope)
 
     @cross_check
     def _bridge_network(self, scope: Scope) -> Violations:
@@ -278,50 +265,16 @@ class TaskTemplate(Program):
             yield from ((("init", index, name), message) for name in used if used[name])
 
     @cross_check
-    def _distinct_node_ports(self, scope: Scope) -> Violations:
-        """Fixed host ports and published ports are both ports of a node."""
-        holders: dict[str, str] = {}
-        for name, port in self.ports.items():
-            for key, number in (("host", port.fixed), ("publish", port.published)):
-                if not (number and scope.valid(("ports", name))):
-                    continue
-                if holders.get(number) == name:
-                    advice = "leave out host, or publish another number"
-                    yield ("ports", name, key), f"{number} is also the host port; {advice}"
-                elif (holder := holders.setdefault(number, name)) != name:
-                    yield ("ports", name, key), f"{number} is already used by {quoted(holder)}"
-
-    @cross_check
-    def _published_everywhere(self, scope: Scope) -> Violations:
-        """`address` must not seem to keep a published port to one address."""
-        for name, port in self.ports.items():
-            misleads = port.publish and port.address and not port.host
-            if misleads and self.network_mode == "bridge" and scope.valid(("ports", name)):
-                message = "does not limit publish, which opens the port on every node's addresses"
-                advice = f"for {port.address} alone, write host in place of publish"
-                yield ("ports", name, "address"), f"{message}; {advice}"
+    def _node_ports(self, scope: Scope) -> Violations:
+        yield from port_rules.clashing_node_ports(self.ports, scope)
+        if self.network_mode == "bridge":
+            yield from port_rules.misleading_addresses(self.ports, scope)
 
     @cross_check
     def _checked_ports(self, scope: Scope) -> Violations:
         programs = self._programs_by_path()
         checks = {(*at, kind): c for at, each in programs for kind, c in each.checks.items()}
-        for at_check, check in checks.items():
-            at_port = (*at_check, "port")
-            if check.methods(scope.at(*at_check)) not in (["http"], ["tcp"]):
-                continue
-            if not (scope.parsed("ports") and scope.valid(at_port)):
-                continue
-            if not self.ports:
-                example = scope.full_path("ports") + ": {http: {}}"
-                yield at_check, f"needs a port; declare one, as in {example}"
-            elif check.port is None:
-                if len(self.ports) > 1:
-                    advice = suggest("", self.ports)
-                    yield at_port, f"is required when the task has several ports; {advice}"
-            elif check.port not in self.ports:
-                yield at_port, self.no_such_port(check.port, scope)
-            elif self.ports[check.port].protocol != "tcp":
-                yield at_port, f"{quoted(check.port)} is a UDP port, and this check needs a TCP one"
+        return port_rules.uncheckable_ports(self.ports, checks, scope)
 
 
 def _step_name(index: int, step: InitStep) -> str:
