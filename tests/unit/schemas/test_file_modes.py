@@ -46,7 +46,7 @@ def test_an_unclear_mode_is_refused(written, complaint):
 
 def test_a_variable_has_no_mode():
     found = problem(manifest(task="configs: [{name: a, env: A, mode: 0400}]"))
-    assert "configs[0].mode: goes only with file" in found
+    assert "configs[0].mode: goes only with a file" in found
 
 
 def test_every_mode_reads_back_as_stored():

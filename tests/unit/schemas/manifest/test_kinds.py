@@ -81,7 +81,9 @@ def test_two_of_one_kind_may_not_share_a_name():
 
 def test_a_wrong_kind_is_told_the_right_ones():
     assert 'did you mean "Chore"' in problem(chore("count: 2").replace("Chore", "chore"))
-    assert "only a Service, Job, Secret, Config or Chore can be" in problem(chore().replace("Chore", "Pod"))
+    assert "only a Service, Job, Secret, Config or Chore can be" in problem(
+        chore().replace("Chore", "Pod")
+    )
 
 
 def test_what_the_server_adds_to_a_kind_is_ignored():

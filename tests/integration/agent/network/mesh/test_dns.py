@@ -14,31 +14,20 @@ from covey.agent.network.mesh.dns import PORT
 from covey.schemas.network import Member, ServiceRecord
 from covey.schemas.objects.network import Backend
 from tests.support.network.backend import PROGRAMS, Mesh
-from tests.support.network.images import peer
 from tests.support.network.machine import OUTSIDE, why_unavailable
+from tests.support.network.resolvers import (
+    LIBRARIES,
+    hold_port_53,
+    resolve,
+    set_resolv_conf,
+    start_resolver,
+)
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("dns")
 
 A, PTR, AAAA = 1, 12, 28
 NXDOMAIN = 3
-LIBRARIES = ["glibc", "musl"]
-
-
-def start_resolver(machine, *options):
-    common = "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--local=/#/"
-    machine.start("resolver", "dnsmasq", *common, "--log-queries", *options)
-    eventually(lambda: "started" in machine.log("resolver"))
-
-
-def set_resolv_conf(node, text):
-    (node.directory / "resolv.conf").write_text(text)
-
-
-def hold_port_53(node):
-    """The node's resolver is on loopback, as systemd's is, and binds all addresses."""
-    start_resolver(node, "--host-record=nas.corp.example,example.com,192.0.2.99")
-    set_resolv_conf(node, "nameserver 127.0.0.1\nsearch corp.example\n")
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +47,6 @@ def web():
 def member(service, slot, subnet=9):
     fields = {"address": f"10.200.{subnet}.{slot + 1}", "hostnames": (f"{service}-{slot}",)}
     return Member(service=f"prod/{service}", node="elsewhere", **fields)
-
-
-def resolve(place, name, library="glibc", files=None):
-    mounts = [f"mount --bind {ours} {theirs}" for theirs, ours in (files or place.files).items()]
-    script = "; ".join([*mounts, f"{peer(place.lan, library)} resolve {name}"])
-    printed = place.attempt("unshare", "--mount", "sh", "-c", script).stdout
-    return [] if "error" in printed else sorted(set(printed.split()))
 
 
 def query(client, name, kind=A):

@@ -7,14 +7,14 @@ import pytest
 
 from covey.agent.network.base import Attachment, Lookups
 from covey.schemas.objects.network import Backend
-from tests.integration.agent.network.mesh.test_dns import (
+from tests.support.network.backend import PROGRAMS, Mesh
+from tests.support.network.machine import OUTSIDE, why_unavailable
+from tests.support.network.resolvers import (
     LIBRARIES,
     hold_port_53,
     resolve,
     start_resolver,
 )
-from tests.support.network.backend import PROGRAMS, Mesh
-from tests.support.network.machine import OUTSIDE, why_unavailable
 
 pytestmark = pytest.mark.xdist_group("lookups")
 
