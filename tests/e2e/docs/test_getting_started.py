@@ -101,5 +101,5 @@ def test_a_reader_with_docker(laptop):
 
     laptop.env["PATH"] = os.pathsep.join([SCRIPTS, laptop.env["PATH"]])
     laptop.start_covey("dev", *shlex.split(START.command)[1:])
-    route, home = [*SET_UP, *COMPOSE, *CLEAN_UP], laptop.directory
+    route, home = [*SET_UP, *COMPOSE, *PLAIN, *CLEAN_UP], laptop.directory
     follow(route, home, laptop.env, lambda: laptop.log("dev"), interrupt, laptop.command())
