@@ -12,7 +12,7 @@ from covey.cli.output.dependents import warn_of_dependents
 from covey.cli.output.stacks import member_label
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say
-from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
+from covey.cli.output.volumes import say_shared_volumes_left, say_volumes_left, say_volumes_stranded
 from covey.cli.wait.deleted_runs import until_runs_stopped
 from covey.cli.wait.loop import Deadline, Wait
 from covey.cli.wait.node import NodeWait
@@ -30,6 +30,13 @@ class Doomed(NamedTuple):
 
     service: Service
     rollout: RegionalRollout | None
+
+
+class Workloads(NamedTuple):
+    """A namespace's services and jobs, by name."""
+
+    services: Mapping[str, Doomed]
+    jobs: Mapping[str, Job]
 
 
 async def delete_object(
@@ -64,35 +71,43 @@ async def delete_object(
     return []
 
 
-async def doomed_services(client: Client, namespace: str) -> dict[str, Doomed]:
+async def read_workloads(client: Client, namespace: str) -> Workloads:
     """Call it before any of a stack's members may be deleted."""
-    found: dict[str, Doomed] = {}
+    services: dict[str, Doomed] = {}
     for service in await client.list(Service, namespace=namespace):
         name = service.metadata.name
         spans = service.rollout.region is not None
-        found[name] = Doomed(service, await rollout_of(client, namespace, name) if spans else None)
-    return found
+        rollout = await rollout_of(client, namespace, name) if spans else None
+        services[name] = Doomed(service, rollout)
+    jobs = await client.list(Job, namespace=namespace)
+    return Workloads(services, {job.metadata.name: job for job in jobs})
 
 
 async def after_members(
     client: Client,
+    stack: str,
     namespace: str,
     members: Iterable[Member],
-    services: Mapping[str, Doomed],
+    before: Workloads,
     deadline: Deadline,
 ) -> list[Wait]:
     """Say that each was deleted. Returns the waits for their tasks to stop."""
     waits: list[Wait] = []
     workloads: set[str] = set()
+    deleted: list[Service | Job] = []
     for member in members:
         if member.kind in ("Service", "Job"):
             workloads.add(member.name)
-        if member.kind == "Service" and member.name in services:
-            waits += await _after_service(client, services[member.name], deadline)
+        if member.kind == "Service" and (doomed := before.services.get(member.name)):
+            deleted.append(doomed.service)
+            waits += await _after_service(client, doomed, deadline, shared=False)
             continue
         say(f"{member_label(namespace, member)}: deleted")
         if member.kind == "Job":
             waits.append(_runs_stopped(client, namespace, member.name, member.uid, deadline))
+            if job := before.jobs.get(member.name):
+                deleted.append(job)
+    await say_shared_volumes_left(client, f"stack {stack}", namespace, deleted)
     if workloads:
         await warn_of_dependents(client, namespace, workloads)
     return waits
@@ -101,9 +116,9 @@ async def after_members(
 async def _delete_stack(
     client: Client, namespace: str, name: str, deadline: Deadline
 ) -> list[Wait]:
-    services = await doomed_services(client, namespace)
+    before = await read_workloads(client, namespace)
     spec = (await client.delete(Stack, name, namespace=namespace)).spec
-    waits = await after_members(client, namespace, spec.members, services, deadline)
+    waits = await after_members(client, name, namespace, spec.members, before, deadline)
     for member in spec.left:
         say(f"{member_label(namespace, member)}: kept, as something outside the stack uses it")
     say(f"stack {name}: deleted")
@@ -111,7 +126,12 @@ async def _delete_stack(
 
 
 async def _after_service(
-    client: Client, doomed: Doomed, deadline: Deadline, only_region: str | None = None
+    client: Client,
+    doomed: Doomed,
+    deadline: Deadline,
+    only_region: str | None = None,
+    *,
+    shared: bool = True,
 ) -> list[Wait]:
     deleted, rollout = doomed
     metadata, place = deleted.metadata, rollout.region if rollout else only_region
@@ -119,7 +139,7 @@ async def _after_service(
         client, metadata.namespace or "", metadata.name, metadata.uid, deadline, place=place
     )
     say(f"{target.label}: deleted")
-    await say_volumes_left(client, deleted, place)
+    await say_volumes_left(client, deleted, place, shared=shared)
     here: list[Wait] = [
         partial(until_stopped, target, deleted),
         partial(until_runs_stopped, target),

@@ -58,6 +58,16 @@ _COMMANDS = (
 )
 """Each verb is the function or `App` of its name, in the module of its name in `commands`."""
 
+_FOR_DOCKER_VERBS = {
+    "up": "`covey apply -f compose.yaml --stack NAME`",
+    "deploy": "`covey apply -f FILE`",
+    "down": "`covey delete stack NAME`",
+    "ps": "`covey status` or `covey get tasks`",
+    "stack": "`covey apply -f FILE --stack NAME`, `covey get stacks` or `covey delete stack NAME`",
+    "restart": "`covey rollout restart SERVICE`",
+    "rollback": "`covey rollout undo SERVICE`",
+}
+
 
 def _version() -> str:
     from importlib.metadata import version
@@ -96,6 +106,8 @@ def _check_verb(word: str) -> None:
         advice = "put flags after the command, as in `covey get jobs -n shop`"
     elif word in ("pause", "resume"):
         advice = f"use `covey job {word} JOB` or `covey rollout {word} SERVICE`"
+    elif word in _FOR_DOCKER_VERBS:
+        advice = f"use {_FOR_DOCKER_VERBS[word]}"
     else:
         advice = suggest(word, verbs)
     raise UsageError(f"{quoted(word)} is not a command; {advice}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from covey.cli.deletion import after_members, doomed_services
+from covey.cli.deletion import after_members, read_workloads
 from covey.cli.exits import Exit, UsageError
 from covey.cli.inputs.flags import NO_FLAGS, FileFlags, Prune
 from covey.cli.inputs.loading import load_application
@@ -23,11 +23,11 @@ from covey.cli.options import (
 from covey.cli.output.addresses import network_notes
 from covey.cli.output.schedules import next_firing
 from covey.cli.output.stacks import stack_notes
-from covey.cli.output.text import say
+from covey.cli.output.text import say, warn
 from covey.cli.output.volumes import say_volumes
 from covey.cli.session import Session
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, Succeeded, Wait, run_waits
+from covey.cli.wait.loop import Deadline, Succeeded, Wait, WaitFailed, run_waits
 from covey.cli.wait.run import until_succeeded
 from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
@@ -69,26 +69,45 @@ def apply(
             raise UsageError(f"--if-generation goes with exactly one manifest, not {count}")
 
         async def run(client: Client) -> Exit:
-            before = await doomed_services(client, manifests[0].metadata.namespace) if prune else {}
+            within = manifests[0].metadata.namespace
+            before = await read_workloads(client, within) if prune else None
             answer = await application.apply(client, skipped, adopt=adopt, if_generation=expected)
             target = partial(WaitTarget, client, deadline=deadline, region=region)
             settled = {} if detach else await _settled(client, manifests, answer)
-            waits = [
-                wait
+            failed: list[Applied] = []
+            waits: list[Wait] = [
+                partial(_noting_failure, wait, applied, failed)
                 for manifest, applied in zip(manifests, answer.items, strict=True)
                 if (wait := _report(manifest, applied, target, settled.get(applied.uid)))
             ]
             if stack := answer.stack:
-                waits += await after_members(
-                    client, stack.namespace, stack.pruned, before, deadline
-                )
+                if before:
+                    waits += await after_members(
+                        client, stack.name, stack.namespace, stack.pruned, before, deadline
+                    )
                 for note in stack_notes(stack, planned=False):
                     say(note)
             for note in await network_notes(client, manifests):
                 say(note)
-            return Exit.YES if detach or not waits else await run_waits(waits)
+            outcome = Exit.YES if detach or not waits else await run_waits(waits)
+            if stack and failed:
+                # Otherwise the last line may be another member's success.
+                names = sorted(object_label(each.kind, None, each.name) for each in failed)
+                warn(
+                    f"stack {stack.name}: these did not succeed: {', '.join(names)}. "
+                    "The rest stays as applied."
+                )
+            return outcome
 
         return session.run(run)
+
+
+async def _noting_failure(wait: Wait, applied: Applied, failed: list[Applied]) -> None:
+    try:
+        await wait()
+    except WaitFailed:
+        failed.append(applied)
+        raise
 
 
 def _report(

@@ -8,6 +8,7 @@ from typing import Any
 from covey.cli.exits import UsageError, checking_flag
 from covey.cli.inputs.files import Files
 from covey.cli.inputs.flags import FileFlags, NamingFlags, pairs
+from covey.cli.output.stacks import warn_of_notices
 from covey.compose.convert.converter import Choices, Conversion, bind_key, convert
 from covey.compose.convert.names import normalised
 from covey.compose.load.loader import load
@@ -69,7 +70,11 @@ def first_conversion(
     built = dict.fromkeys(building if flags.build else (), "unbuilt")
     choices = Choices(stack, namespace, binds={**remembered, **binds}, images=images, built=built)
     conversion = convert(project, choices)
-    if not conversion.problems and (unused := binds.keys() - conversion.binds.keys()):
+    if conversion.problems:
+        # An unset variable may be their cause, though it was first used on another line or key.
+        told = "\n".join(each.message for each in conversion.problems)
+        warn_of_notices(each for each in project.warnings if each.message not in told)
+    elif unused := binds.keys() - conversion.binds.keys():
         raise UsageError(f"--bind: no service binds the relative path {quoted(min(unused))}")
     return choices, conversion
 

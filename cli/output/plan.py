@@ -61,7 +61,7 @@ def _is_quiet(plan: Plan) -> bool:
 
 def _stack(stack: StackChanges, unchanged: Sequence[Plan]) -> Iterator[Line]:
     for member in stack.pruned:
-        volumes = "; its volumes would be kept" if member.kind == "Service" else ""
+        volumes = "; its volumes would be kept" if member.kind in ("Service", "Job") else ""
         yield Line(f"{member_label(stack.namespace, member)}: would be deleted{volumes}", _RED)
     yield from (Line(note, _YELLOW) for note in stack_notes(stack, planned=True))
     if unchanged:
@@ -154,6 +154,8 @@ def _difference(change: Difference, effect: str) -> Line:
 
 def _without_nulls(value: object) -> object:
     """In a manifest, a null field is one that is left out."""
+    if isinstance(value, list | tuple):
+        return [_without_nulls(each) for each in cast("Sequence[object]", value)]
     if not isinstance(value, dict):
         return value
     fields = cast("dict[str, object]", value)

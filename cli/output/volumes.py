@@ -1,6 +1,6 @@
 """What a command says of the volumes that it keeps, reuses or makes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from covey.cli.kinds import object_label
@@ -9,6 +9,7 @@ from covey.client import Client
 from covey.schemas import Job, Service, Task, Volume
 from covey.schemas.errors import some_of
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
 def volume_notes(changes: VolumeChanges | None) -> Iterator[str]:
@@ -39,22 +40,43 @@ async def volumes_scaled(client: Client, service: Service, replicas: int) -> Vol
 
 
 async def say_volumes_left(
-    client: Client, deleted: Service | Job, region: str | None = None
+    client: Client, deleted: Service | Job, region: str | None = None, *, shared: bool = True
 ) -> None:
+    """Without `shared`, it names only the slots' own volumes."""
     name, namespace = deleted.metadata.name, deleted.metadata.namespace
     label = object_label(type(deleted).__name__, namespace, name)
     label += f" in {region}" if region else ""
-    release = "`covey delete volume` releases one"
     if isinstance(deleted, Service):
         listed = await client.list(Volume, namespace=namespace, service=name)
         own = (volume for volume in listed if not volume.spec.shared)
         if changes := volume_changes(name, deleted.spec, None, own):
             say_volumes(label, changes)
-            say(f"{label}: A new service of this name reuses them; {release}.")
-    if names := deleted.spec.task.shared_volume_names:
-        specs = {v.metadata.name: v.spec for v in await client.list(Volume, namespace=namespace)}
-        if kept := {key: s.node for key, s in specs.items() if s.shared and s.name in names}:
-            say(f"{label}: Shared volumes kept, with their data: {_with_nodes(kept)}; {release}.")
+            say(f"{label}: A new service of this name reuses them; {_release(namespace)}.")
+    if shared:
+        await say_shared_volumes_left(client, label, namespace, [deleted])
+
+
+async def say_shared_volumes_left(
+    client: Client, label: str, namespace: str | None, deleted: Iterable[Service | Job]
+) -> None:
+    """Those that the deleted services and jobs used, and that nothing else uses."""
+    if not (names := _shared_names(deleted)):
+        return
+    names -= _shared_names(await client.list(Service, namespace=namespace))
+    names -= _shared_names(await client.list(Job, namespace=namespace))
+    specs = {v.metadata.name: v.spec for v in await client.list(Volume, namespace=namespace)}
+    if kept := {key: s.node for key, s in specs.items() if s.shared and s.name in names}:
+        volumes = _with_nodes(kept)
+        say(f"{label}: Shared volumes kept, with their data: {volumes}; {_release(namespace)}.")
+
+
+def _shared_names(users: Iterable[Service | Job]) -> set[str]:
+    return {name for each in users for name in each.spec.task.shared_volume_names}
+
+
+def _release(namespace: str | None) -> str:
+    flag = "" if namespace == DEFAULT_NAMESPACE else f" -n {namespace}"
+    return f"`covey delete volume NAME{flag}` releases one"
 
 
 async def say_volumes_stranded(client: Client, node: str) -> None:

@@ -83,6 +83,33 @@ def test_a_stack_is_planned_applied_edited_pruned_and_deleted(covey, apply):
     assert covey("delete", "stack", "site").code == 1
 
 
+def test_only_the_shared_volumes_that_nothing_uses_any_more_are_named(covey, apply):
+    def using(*names):
+        return {"volumes": [{"name": name, "path": name, "shared": True} for name in names]}
+
+    Path("site/seed.json").write_text(job(task=using("seeds", "files")))
+    for name in ("worker", "mailer"):
+        Path(f"site/{name}.json").write_text(manifest(name, task=using("files")))
+    apply()
+
+    def kept(said):
+        [line] = [line for line in said.splitlines() if "volumes kept" in line]
+        assert "`covey delete volume NAME -n staging`" in line
+        return [name for name in ("files", "seeds") if name in line]
+
+    Path("site/seed.json").unlink()
+    assert kept(apply("--prune")) == ["seeds"]
+    assert kept(apply(verb="delete")) == ["files"]
+    for name in ("files", "seeds"):
+        assert covey("delete", "volume", name, "-n", "staging").code == 0
+
+
+def test_an_apply_that_fails_ends_by_naming_what_failed(apply):
+    Path("site/seed.json").write_text(job(script="exit 4"))
+    last = apply(code=3).splitlines()[-1]
+    assert last == "stack site: these did not succeed: job seed. The rest stays as applied."
+
+
 def test_a_secret_comes_from_a_variable_and_goes_last(covey, monkeypatch):
     user = manifest(task={"secrets": [{"name": "login", "env": "LOGIN"}]})
     Path("all.yaml").write_text(f"{user}\n---\n{SECRET % 'variable: LOGIN'}")

@@ -67,6 +67,19 @@ def test_a_name_with_a_missing_variable_names_no_stack(offline, shop):
         assert (result.code, "name: has a variable that is not set" in result.err) == (1, True)
 
 
+@pytest.mark.parametrize("first_use", ["", "x-release: ${RELEASE}\n"])
+def test_a_refusal_names_the_variables_that_are_not_set(offline, shop, first_use):
+    Path(shop).write_text(first_use + SHOP.replace("${TAG:-1}", "${RELEASE}"))
+    for verb in ("apply", "convert"):
+        result = offline(verb, "-f", shop)
+        assert (result.code, result.err.count("the variable RELEASE is not set")) == (1, 1)
+
+
+def test_a_verb_of_docker_leads_to_the_command_for_it(offline):
+    result = offline("down")
+    assert (result.code, "use `covey delete stack NAME`" in result.err) == (2, True)
+
+
 def test_manifests_beside_a_compose_file_join_its_stack(shop):
     Path("seed.json").write_text(job())
     found = load(shop, "seed.json", var=["TAG=7"])

@@ -27,6 +27,12 @@ def test_an_added_port_shows_no_fields_that_are_left_out():
     assert '  + spec.task.ports.http: {"protocol": "tcp"}  (replaces tasks)' in lines
 
 
+def test_an_added_list_shows_no_fields_that_are_left_out():
+    found = plan(deployed(), task={"volumes": [{"name": "data", "path": "data"}]})
+    [line] = [line.text for line in render(found, WEB) if "spec.task.volumes" in line.text]
+    assert ('"name": "data"' in line, "null" in line) == (True, False)
+
+
 def test_values_cannot_act_on_the_terminal():
     found = plan(deployed(), task={"env": {"A\x1b[2J": "\x1b[31m\x9b\u202e\n[bold]"}})
     assert all(paint(line, False).isprintable() for line in render(found, WEB))
