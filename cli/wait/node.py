@@ -102,7 +102,7 @@ class NodeWait:
         await self._run(read, check_drained)
         volumes = await self._deadline.ask(partial(self._client.list, Volume))
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
-            say(f"Its volumes stay there, and their replicas wait for the node: {some_of(names)}")
+            say(f"Its volumes stay there, and what uses them waits for it: {some_of(names)}")
 
     async def until_vacated(self) -> None:
         """Until every task of the deleted node is finished."""
