@@ -54,7 +54,10 @@ def _wishes(context: Context) -> Iterator[_Wish]:
         # What Swarm calls the service, and what Compose calls its first container.
         for stack in stacks:
             names = (f"{stack}_{key}", f"{stack}-{key}-1", f"{stack}_{key}_1")
-            yield from (_Wish(workload, service.holding(n)) for n in names if context.mentions(n))
+            # Another stack's files cannot be searched, and in Swarm they use the first.
+            shared = names[:1] if workload.draft.get("task.network.join") else ()
+            wanted = (name for name in names if name in shared or context.mentions(name))
+            yield from (_Wish(workload, service.holding(name)) for name in wanted)
 
 
 def _add(context: Context, wish: _Wish) -> None:

@@ -17,6 +17,7 @@ from covey.compose.load.interpolation import interpolate
 from covey.compose.load.schema import PROJECT
 from covey.compose.load.values import Value
 from covey.compose.project import Origin, Project
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.problems import InvalidManifest
 
 __all__ = ["is_compose", "load"]
@@ -34,8 +35,8 @@ def load(
 ) -> Project:
     """The project in these files, each given as its path, or "stdin", and its bytes.
 
-    Problems go in the result. Raises InvalidManifest if the first file cannot be parsed, or if the
-    project is past a limit.
+    Problems go in the result. Raises InvalidManifest if the first file cannot be parsed, if one of
+    `env_files` cannot be read, or if the project is past a limit.
     """
     findings, first = Findings(), files[0][0]
     directory = Path(os.path.abspath(first)).parent
@@ -56,6 +57,12 @@ def load(
     project.fields["name"] = project.fields.get("name", project).derive(name or "")
 
     chosen = profiles or [each.strip() for each in variables.get("COMPOSE_PROFILES", "").split(",")]
+    known = {profile.data for profile in project.find("services", "*", "profiles", "*")}
+    for profile in sorted(set(profiles) - known - {"*"}):
+        advice = f"; {suggest(profile, sorted(known))}" if known else ""
+        findings.warn(
+            Origin(first, None), (), f"no service has the profile {quoted(profile)}{advice}"
+        )
     inactive = _remove_inactive(project, chosen)
     add_implied(project)
     read_service_files(project, variables, reader)
@@ -91,7 +98,8 @@ def _variables(
         return dict(read_variables(reader.default_env_file(directory), (), environment, reader))
     found: dict[str, str] = {}
     for path in env_files:
-        raw = reader.read(Value(path, Origin(path, None)), (), typed=True) or b""
+        if (raw := reader.read(Value(path, Origin(path, None)), (), typed=True)) is None:
+            raise InvalidManifest(findings.problems)  # Or each of its variables would be a problem.
         values = parse_env_file(path, raw, layered(environment, found), findings)
         found |= {key: value.data for key, value in values.items()}
     return {**found, **environment}

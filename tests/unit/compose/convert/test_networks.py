@@ -43,7 +43,7 @@ def test_in_another_namespace_no_service_is_open_to_all():
 def test_networks_that_other_stacks_can_name_are_joined():
     rest = "networks: {a_b: {external: true}, c: {name: Edge}, d: {attachable: true}, e: }"
     network = web("networks: [a_b, c, d, e]", rest)["task"]["network"]
-    assert network == {"join": ["a-b", "edge", "shop-d"]}
+    assert network == {"join": ["a-b", "edge", "shop-d"], "aliases": ["shop_web"]}
 
 
 def test_an_internal_network_is_announced_as_open_outwards():

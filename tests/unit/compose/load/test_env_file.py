@@ -62,9 +62,12 @@ def test_named_env_files_replace_the_default_and_the_caller_beats_them(tmp_path,
         "one": "A=1\nB=1\nC=1",
         "two": "B=${A}2\nC=2",
     }
-    project = load_files(files, {"C": "caller"}, env_files=["one", "two", "three"])
+    project = load_files(files, {"C": "caller"}, env_files=["one", "two"])
     assert project.data["services"]["web"]["image"] == "1-12-caller-"
-    assert messages(project.problems) == ["three: cannot be read: No such file or directory"]
+    with pytest.raises(
+        InvalidManifest, match=r"^three: cannot be read: No such file or directory$"
+    ):
+        load_files(files, env_files=["one", "three"])
 
 
 def test_a_secret_of_an_included_project_finds_that_project_s_variable(tmp_path, monkeypatch):

@@ -206,6 +206,8 @@ def test_profiles():
     for chosen in ("data", "*"):
         project = load_texts(text, profiles=[chosen], environment={"COMPOSE_PROFILES": "other"})
         assert (project.inactive, project.problems) == ((), ())
+    (warning,) = load_texts(text, profiles=["daat"]).warnings
+    assert warning.message == 'no service has the profile "daat"; did you mean "data"?'
 
 
 def test_a_syntax_error_is_raised_only_for_the_first_file():
