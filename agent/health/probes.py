@@ -60,10 +60,10 @@ async def probe_port(
                 limit.reschedule(None)
                 await _skip_body(reader)
             finally:
-                # TLS would otherwise hold the socket until the server agreed to close it.
-                writer.close()
-                if check.tls:
+                if check.tls:  # A close would hold the socket until the server agreed to it.
                     writer.transport.abort()
+                else:
+                    writer.close()
     except TimeoutError:
         return f"{what}: timed out after {seconds:g}s"
     except ssl.SSLError as error:
