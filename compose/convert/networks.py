@@ -24,15 +24,20 @@ def add_networks(context: Context) -> None:
     everyone, staying = set[str]().union(*members.values()), context.choices.staying
     for name in members.keys() - {_DEFAULT_BRIDGE}:
         _check_network(context, context.root["networks"][name])
+
+    def clients_of(key: str, name: str) -> set[str]:
+        # With no network it is on the host's, and its ports are open on its node.
+        peers = set[str]().union(*(members[each] for each in networks[key])) or everyone
+        return peers | {member for member in staying if name in staying[member]}
+
+    clients = {k: clients_of(k, each.name) for k, each in context.tasks.items() if not each.is_job}
+    # Off the mesh, one open service among closed ones would join two networks for each of them.
+    whole = everyone | staying.keys()
+    flat = context.owns_namespace and all(each == whole for each in clients.values())
     for key, workload in context.tasks.items():
         at = workload.service["networks"]
-        clients = set[str]().union(*(members[name] for name in networks[key]))
-        if not networks[key]:
-            clients = everyone  # Its ports are open on its node.
-        clients = clients | {name for name in staying if workload.name in staying[name]}
-        open_to_all = clients == everyone | staying.keys() and context.owns_namespace
-        if not (workload.is_job or open_to_all):
-            allowed = sorted(clients - {workload.name})
+        if key in clients and not flat:
+            allowed = sorted(clients[key] - {workload.name})
             workload.draft.put("task.network.allowFrom", at.holding(allowed))
         joined = {_shared_name(context, name) for name in networks[key]}
         workload.draft.put_if("task.network.join", at.holding(sorted(filter(None, joined))))

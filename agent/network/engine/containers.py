@@ -103,7 +103,7 @@ class ContainerNetwork:
         if not (self._snapshot and home in self._snapshot.networks):
             await self._networks.ensure(home)
         gated = False
-        if self._topology.needs_firewall(party):
+        if self._placer.needs_gate(party, self._topology, self._snapshot):
             async with self._busy:
                 gated = await self._placer.firewalls.work()
         network = network_name(self._scope, home)

@@ -15,6 +15,14 @@ class Placer:
         self._networks, self.firewalls = networks, firewalls
         self._retired = RetiredGroups()
 
+    def needs_gate(self, party: Party, topology: Topology, seen: Snapshot | None) -> bool:
+        """Whether a new task will join a network on which it must refuse callers."""
+        segments = topology.segments(party)
+        if seen:
+            self._retired.update(topology, seen)
+            segments = [*segments, *self._retired.inherited(party, topology, seen)]
+        return not all(topology.admits(party, segment) for segment in segments)
+
     async def place(
         self,
         task: Attachment,

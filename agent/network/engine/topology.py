@@ -1,7 +1,7 @@
 """Which of the Engine's networks each task joins. No I/O.
 
-Containers on one network reach each other both ways. So two tasks share a network exactly when at
-least one of them accepts the other. A client dials a server on a network where the server accepts
+Containers on one network reach each other both ways. So two tasks share a network only if at least
+one of them accepts the other. A client dials a server on a network where the server accepts
 everyone, and on any other network the server's own firewall refuses everyone.
 
 Services that all accept one another are a group, and share one network. It is named after all of
@@ -111,7 +111,8 @@ class Topology:
         if party not in self._segments:
             others = [*self._parties(), *self._guests(party)]
             ways = (way for other in others for way in ((party, other), (other, party)))
-            links = filter(None, (self.link(*way) for way in ways))
+            # Only a service has a name to dial. A way to each job would cost everyone a firewall.
+            links = filter(None, (self.link(c, s) for c, s in ways if s.service in self._services))
             every = self.home(party), *links, *self._joined(party)
             self._segments[party] = list(dict.fromkeys(every))
         return self._segments[party]

@@ -86,10 +86,11 @@ def check_the_nightly_job(shop):
 
 
 def check_only_the_back_network_reaches_the_database(shop):
-    address = shop.sh("db", "hostname -i").stdout.split()[0]
-    for host in ("db", address):
+    look_up = """python -c 'import socket; print(socket.gethostbyname("db"))'"""
+    named = "db", shop.sh("web", look_up).stdout.strip()
+    for host in (*named, *shop.sh("db", "hostname -i").stdout.split()):
         connect = f"nc -w 2 {host} 5432 -e true"
-        assert shop.sh("web", connect).returncode == 0
+        assert host not in named or shop.sh("web", connect).returncode == 0
         refused = shop.sh("proxy", connect)
         assert refused.returncode == 1 and refused.stderr.startswith("nc: "), refused
 

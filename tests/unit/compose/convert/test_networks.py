@@ -22,14 +22,15 @@ def test_only_those_that_share_a_network_may_connect():
         "db": {"allowFrom": ["seed", "web"]},
         "proxy": {"allowFrom": ["web"]},
         "seed": None,
-        "web": None,
+        "web": {"allowFrom": ["db", "proxy", "seed"]},
     }
 
 
 def test_a_member_that_stays_is_neither_cut_off_nor_let_in():
     found = networks(TIERS, staying={"worker": {"db", "web"}})
     assert found["db"] == {"allowFrom": ["seed", "web", "worker"]}
-    assert (found["proxy"], found["web"]) == ({"allowFrom": ["web"]}, None)
+    assert found["proxy"] == {"allowFrom": ["web"]}
+    assert found["web"] == {"allowFrom": ["db", "proxy", "seed", "worker"]}
     without_proxy = TIERS.replace("proxy: {image: x, networks: [front]}", "")
     assert networks(without_proxy)["db"] is None
     assert networks(without_proxy, staying={"proxy": {"web"}})["db"] == networks(TIERS)["db"]

@@ -127,6 +127,7 @@ class Agents:
 
         async def heard():
             said = await self.get(task, host)
+            print(f"{host} said {said!r}")
             return said == text or (said.startswith("wget:") and said.endswith(f" {text}"))
 
         await until(heard)

@@ -17,7 +17,7 @@ JOB = "a/job"
 
 
 def records(file):
-    """As the converter makes them from each service's networks."""
+    """From the networks of each service. One that shares a network with all is open."""
     found = {}
     for key in file.keys() - {JOB}:
         peers = {other for other in file if set(file[other]) & set(file[key])}
@@ -84,9 +84,12 @@ class Engine:
         topology, routes = Topology(self.services), self.routes()
         for pair in itertools.permutations(self.seen.containers, 2):
             (client, server), shared = map(Party.of, pair), self.on(pair[0]) & self.on(pair[1])
-            assert bool(shared) == related(topology, client, server), pair
+            assert not shared or related(topology, client, server), pair
             ways = {segment for segment in shared if topology.admits(server, segment)}
-            assert routes[pair] in ways if topology.accepts(server, client) else not ways, pair
+            if not topology.accepts(server, client):
+                assert not ways, pair
+            elif pair[1] != JOB:
+                assert routes[pair] in ways, pair
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -57,14 +57,14 @@ def test_a_task_reaches_exactly_those_that_accept_it_whatever_came_before():
         for one, other in itertools.combinations(PARTIES, 2):
             related = topology.accepts(one, other) or topology.accepts(other, one)
             related |= bool(networks[one.service] & networks[other.service])
-            assert bool(joined[one] & joined[other]) == related, (one, other, services)
+            assert related or not joined[one] & joined[other], (one, other, services)
         for client, server in itertools.product(PARTIES, repeat=2):
             ways = {s for s in joined[client] & joined[server] if topology.admits(server, s)}
             shared = networks[client.service] & networks[server.service]
-            if topology.accepts(server, client) or shared:
-                assert topology.route(client, server) in ways, (client, server, services)
-            else:
+            if not (topology.accepts(server, client) or shared):
                 assert not ways, (client, server, services)
+            elif server.service in services:  # A job has no name to dial.
+                assert topology.route(client, server) in ways, (client, server, services)
         assert all(is_home(topology.segments(party)[0]) for party in PARTIES)
 
 
@@ -78,6 +78,14 @@ def test_a_service_that_narrows_who_may_connect_keeps_its_network_where_that_har
     topology = topology_of(a_db=("a/web",), a_web=("a/*",), a_vault=())
     assert topology.may_stay(db, namespace, [db, Party.of("a/web")])
     assert not topology.may_stay(db, namespace, [db, Party.of("a/vault")])
+
+
+def test_services_that_all_name_one_another_need_no_firewall_and_one_network_each():
+    topology = topology_of(a_db=("a/job", "a/web"), a_web=("a/db", "a/job"))
+    for party in map(Party.of, ("a/db", "a/web")):
+        assert topology.segments(party) == [{party.service}, {"a/db", "a/web"}]
+        assert not topology.needs_firewall(party)
+    assert topology.segments(Party.of("a/job")) == [{"a/*"}, {"a/db"}, {"a/web"}]
 
 
 def test_only_a_task_that_calls_someone_whom_it_refuses_needs_a_firewall():
