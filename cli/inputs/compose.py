@@ -32,15 +32,15 @@ def load_project(files: Files, flags: NamingFlags, variables: Mapping[str, str])
 
 
 def place(project: Project, flags: NamingFlags, namespace: str | None) -> tuple[str, str]:
-    """The stack's name and namespace. Files that give no name get a stand-in."""
+    """The stack's name and namespace. If files give no name, the namespace's stands in."""
     if flags.stack is not None and not flags.stack.strip():
         # As from a shell variable that is not set. The file's own name may be another stack's.
         raise UsageError("--stack: the name is empty")
     name = project.name and normalised(project.name)
     if namespace is None:
-        return name or "stack", name or DEFAULT_NAMESPACE
+        namespace = name or DEFAULT_NAMESPACE
     with checking_flag("-n"):
-        return name or "stack", check_name(namespace)
+        return name or namespace, check_name(namespace)
 
 
 def name_problems(project: Project, flags: NamingFlags, files: Files) -> list[Problem]:

@@ -1,5 +1,6 @@
 """What the commands make of Compose files before they need a cluster."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,13 @@ def test_the_name_comes_from_the_flag_or_the_file_and_is_the_namespace(offline, 
     for verb in ("apply", "plan", "delete"):
         result = offline(verb, "-f", shop)
         assert (result.code, "the stack has no name; add --stack" in result.err) == (1, True)
+
+
+def test_convert_makes_up_no_name_for_files_that_have_none(offline):
+    text = "services: {db: {image: x, volumes: ['data:/data']}}\nvolumes: {data: }"
+    (db,) = json.loads(offline("convert", "-f", "-", "-o", "json", input=text).out)["items"]
+    assert db["metadata"]["namespace"] == "default"
+    assert db["spec"]["task"]["volumes"][0]["name"] == "data"
 
 
 def test_a_name_with_a_missing_variable_names_no_stack(offline, shop):
